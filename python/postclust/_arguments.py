@@ -1,0 +1,70 @@
+"""Checks of scalar arguments. An error names the argument, the rule and the value."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import TypeAlias
+
+import numpy as np
+
+RandomState: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
+
+MAX_THREADS = 1024
+MAX_ARRAY_GIB = 8
+
+
+def check_integer(name: str, value: object, minimum: int, maximum: int = 2**31) -> int:
+    """Return `value` as an int from `minimum` to `maximum`."""
+    if type(value) is not int:
+        if isinstance(value, bool) or not isinstance(value, Integral):
+            raise TypeError(f"{name} must be an integer, got {value!r}")
+        value = int(value)
+    if value < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {value}")
+    if value > maximum:
+        raise ValueError(f"{name} must be at most {maximum}, got {value}")
+    return value
+
+
+def check_real(name: str, value: object, low: float, high: float, closed: bool = False) -> float:
+    """Return `value` as a float between `low` and `high`; `closed` allows `low` itself."""
+    if type(value) is not float:
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise TypeError(f"{name} must be a number, got {value!r}")
+        value = float(value)
+    if not (low < value < high or (closed and value == low)):
+        raise ValueError(f"{name} must be in {'[' if closed else '('}{low}, {high}), got {value}")
+    return value
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """Return `value` if it is one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value
+
+
+def check_threads(n_threads: object) -> int | None:
+    """Return the thread count, or None for every core that the process may use."""
+    return None if n_threads is None else check_integer("n_threads", n_threads, 1, MAX_THREADS)
+
+
+def check_seed(random_state: object) -> int:
+    """Return a 64-bit seed: the integer given, a draw from a generator, or fresh entropy."""
+    if type(random_state) is not int:
+        if random_state is None:
+            return int.from_bytes(os.urandom(8))
+        if isinstance(random_state, np.random.Generator | np.random.RandomState):
+            return int.from_bytes(random_state.bytes(8))
+    return check_integer("random_state", random_state, 0, 2**64 - 1)
+
+
+def check_size(what: str, n_bytes: int, way_out: str) -> None:
+    """Refuse to build an array past the size limit, before any of it is allocated."""
+    if n_bytes > MAX_ARRAY_GIB * 2**30:
+        raise ValueError(
+            f"{what} would take {n_bytes / 2**30:,.1f} GiB, past the limit of "
+            f"{MAX_ARRAY_GIB} GiB for one array: {way_out}"
+        )

@@ -1,0 +1,76 @@
+//! The fit's own copy of the data.
+
+use std::sync::Arc;
+
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use postclust_core::data::Data;
+use pyo3::prelude::*;
+
+use crate::runtime::{run, to_python};
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyData>()?;
+    module.add_function(wrap_pyfunction!(copy_data, module)?)
+}
+
+/// A matrix in either of the precisions that are read without conversion.
+#[derive(FromPyObject)]
+pub enum Matrix<'py> {
+    Double(PyReadonlyArray2<'py, f64>),
+    Single(PyReadonlyArray2<'py, f32>),
+}
+
+/// Rows held relative to an origin.
+#[pyclass(frozen, name = "Data", module = "postclust._core")]
+pub struct PyData(pub Arc<Data>);
+
+#[pyfunction]
+fn copy_data(py: Python<'_>, matrix: Matrix<'_>, threads: Option<usize>) -> PyResult<PyData> {
+    let data = match &matrix {
+        Matrix::Double(matrix) => {
+            let view = matrix.as_array();
+            run(py, threads, |exec| Data::copy(view, exec))
+        }
+        Matrix::Single(matrix) => {
+            let view = matrix.as_array();
+            run(py, threads, |exec| Data::copy(view, exec))
+        }
+    };
+    Ok(PyData(Arc::new(data?)))
+}
+
+#[pymethods]
+impl PyData {
+    #[new]
+    fn new(values: PyReadonlyArray2<'_, f64>, origin: PyReadonlyArray1<'_, f64>) -> PyResult<Self> {
+        let values = values.as_array().iter().copied().collect();
+        let data = Data::from_parts(values, origin.as_array().to_vec()).map_err(to_python)?;
+        Ok(Self(Arc::new(data)))
+    }
+
+    fn __getnewargs__<'py>(
+        this: &Bound<'py, Self>,
+    ) -> (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>) {
+        (Self::values(this), this.get().origin(this.py()))
+    }
+
+    /// A read-only view of the rows, relative to `origin`.
+    #[getter]
+    fn values<'py>(this: &Bound<'py, Self>) -> Bound<'py, PyArray2<f64>> {
+        let view = this.get().0.view();
+        // SAFETY: the array keeps `this` alive, and a `Data` is never changed or reallocated.
+        let array = unsafe { PyArray2::borrow_from_array(&view, this.clone().into_any()) };
+        array.readwrite().make_nonwriteable();
+        array
+    }
+
+    #[getter]
+    fn origin<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, self.0.origin())
+    }
+
+    #[getter]
+    fn shape(&self) -> (usize, usize) {
+        (self.0.rows(), self.0.features())
+    }
+}

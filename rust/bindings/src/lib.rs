@@ -1,0 +1,17 @@
+//! `postclust._core`: array conversion, the GIL and error mapping. The mathematics is in the core.
+
+use pyo3::prelude::*;
+
+mod data;
+mod runtime;
+
+/// Large buffers get huge pages and are reused, where the system allocator faults them in anew.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    runtime::register(module)?;
+    data::register(module)
+}

@@ -1,0 +1,96 @@
+//! What a clustering method must supply to be tested: a way from a line to a truncation set.
+
+use crate::Result;
+use crate::data::Data;
+use crate::exec::Exec;
+use crate::intervals::IntervalSet;
+use crate::law::Law;
+use crate::line::{Contrast, Line};
+use crate::partition::Partition;
+
+/// What must come out the same along the line.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Conditioning {
+    /// The final labels.
+    Labels,
+    /// Every step that led to them. Only k-means tells the two apart.
+    Path,
+}
+
+/// How hard to look for the truncation set.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The selection event.
+    pub conditioning: Conditioning,
+    /// How closely the bounds on a p-value must agree; 0 explores everything.
+    pub rtol: f64,
+    /// The most work for one test, in re-clusterings of all rows; `None` leaves it to the method.
+    pub budget: Option<usize>,
+}
+
+/// What is known of the truncation set, in offsets from the observed statistic.
+#[derive(Clone, Debug, Default)]
+pub struct Truncation {
+    /// Shown to lie in the set.
+    pub inside: IntervalSet,
+    /// Not explored.
+    pub unknown: IntervalSet,
+    /// The standard error of the last refined p-value as a share of it, if the set is an estimate.
+    pub relative_error: Option<f64>,
+    /// Whether the budget ended the search before the tolerance did.
+    pub exhausted: bool,
+}
+
+/// A fitted clustering.
+pub trait Clustering: Send + Sync {
+    /// The rows that were clustered.
+    fn data(&self) -> &Data;
+
+    /// The clusters.
+    fn partition(&self) -> &Partition;
+
+    /// Does the work that all lines of one comparison share.
+    fn selection<'a>(
+        &'a self,
+        contrast: &'a Contrast,
+        settings: Settings,
+        exec: &'a Exec,
+    ) -> Result<Box<dyn Selection + 'a>>;
+}
+
+/// The selection event of one comparison.
+pub trait Selection: Send + Sync {
+    /// Starts the search along one line.
+    fn explorer<'a>(&'a self, line: Line<'a>) -> Result<Box<dyn Explorer + 'a>>;
+}
+
+/// A search for the truncation set on one line.
+pub trait Explorer {
+    /// Explores until the p-value under `law` is known closely enough, or known to be below
+    /// `exp(log_floor)`, and says whether anything was learnt. The first call is for the null law;
+    /// a confidence interval makes more.
+    fn refine(&mut self, law: &Law, log_floor: f64) -> Result<bool>;
+
+    /// What is known so far.
+    fn truncation(&self) -> &Truncation;
+}
+
+impl From<IntervalSet> for Truncation {
+    fn from(inside: IntervalSet) -> Self {
+        Self {
+            inside,
+            ..Self::default()
+        }
+    }
+}
+
+/// A set found in full leaves nothing to explore.
+impl Explorer for Truncation {
+    fn refine(&mut self, _: &Law, _: f64) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn truncation(&self) -> &Truncation {
+        self
+    }
+}
