@@ -126,6 +126,29 @@ impl Data {
         self.radius
     }
 
+    /// Refuses more clusters than there are distinct rows.
+    pub fn check_distinct_rows(&self, clusters: usize, exec: &Exec) -> Result<()> {
+        let mut distinct: Vec<&[f64]> = Vec::new();
+        for chunk in self.chunks() {
+            exec.check()?;
+            for row in chunk.map(|row| self.row(row)) {
+                let order =
+                    |other: &&[f64]| (*other).partial_cmp(row).expect("the data are finite");
+                if let Err(place) = distinct.binary_search_by(order) {
+                    distinct.insert(place, row);
+                }
+                if distinct.len() >= clusters {
+                    return Ok(());
+                }
+            }
+        }
+        Err(Error::Invalid(format!(
+            "n_clusters={clusters} is more than the {} distinct row(s) among n_samples={}",
+            distinct.len(),
+            self.rows()
+        )))
+    }
+
     /// The rows in each item of a parallel pass.
     pub fn chunk_rows(&self) -> usize {
         chunk_rows(self.rows(), self.features())
@@ -143,7 +166,7 @@ impl Data {
 }
 
 /// Enough items to balance threads, each long enough to hide its set-up and short enough to cancel.
-fn chunk_rows(rows: usize, features: usize) -> usize {
+pub(crate) fn chunk_rows(rows: usize, features: usize) -> usize {
     let values = (rows * features / 64).clamp(1 << 15, 1 << 20);
     (values / (features + LANES) + 1).next_multiple_of(4 * LANES)
 }
@@ -168,7 +191,7 @@ fn choose_origin(
 
 /// Fills `out` with the first rows of `source` less `origin`, and returns their sum of squares.
 #[inline(always)]
-fn copy_relative<S: Simd, T: Copy + Into<f64>>(
+pub(crate) fn copy_relative<S: Simd, T: Copy + Into<f64>>(
     simd: S,
     source: ArrayView2<T>,
     origin: &[f64],

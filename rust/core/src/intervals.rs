@@ -18,6 +18,11 @@ impl Interval {
         Self { low, high }
     }
 
+    /// The numbers within `reach` of 0.
+    pub const fn symmetric(reach: f64) -> Self {
+        Self::new(-reach, reach)
+    }
+
     /// Whether it has no length.
     pub fn is_empty(self) -> bool {
         self.low >= self.high
@@ -36,6 +41,11 @@ impl Interval {
     /// The smallest interval that holds both.
     pub fn hull(self, other: Self) -> Self {
         Self::new(self.low.min(other.low), self.high.max(other.high))
+    }
+
+    /// The distance from 0 to the farther end.
+    pub fn reach(self) -> f64 {
+        self.high.max(-self.low)
     }
 
     /// The interval moved by `distance`.
@@ -86,6 +96,15 @@ impl IntervalSet {
     pub fn part_at(&self, point: f64) -> Option<Interval> {
         let index = self.0.partition_point(|part| part.high < point);
         self.0.get(index).copied().filter(|part| part.low <= point)
+    }
+
+    /// The stretch between two parts that holds the point, if the point is outside the set.
+    pub fn gap_at(&self, point: f64) -> Option<Interval> {
+        let index = self.0.partition_point(|part| part.high < point);
+        let below = self.0[..index].last();
+        let high = self.0.get(index).map_or(f64::INFINITY, |part| part.low);
+        let low = below.map_or(f64::NEG_INFINITY, |part| part.high);
+        (point < high).then_some(Interval::new(low, high))
     }
 
     /// Adds an interval, joining it to those that it touches.

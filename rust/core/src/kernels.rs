@@ -76,15 +76,18 @@ pub struct Panel {
 impl Panel {
     /// A panel of points with `features` values each.
     pub fn new<'a>(points: impl ExactSizeIterator<Item = &'a [f64]>, features: usize) -> Self {
-        let mut panel = Self {
-            lanes: vec![[0.0; LANES]; points.len().div_ceil(LANES) * features],
-            points: points.len(),
-            features,
-        };
-        for (index, point) in points.enumerate() {
-            panel.set(index, point);
-        }
+        let mut panel = Self::default();
+        panel.reset(points, features);
         panel
+    }
+
+    /// Replaces all points, reusing the memory.
+    pub fn reset<'a>(&mut self, points: impl ExactSizeIterator<Item = &'a [f64]>, features: usize) {
+        (self.points, self.features) = (points.len(), features);
+        (self.lanes).resize(points.len().div_ceil(LANES) * features, [0.0; LANES]);
+        for (index, point) in points.enumerate() {
+            self.set(index, point);
+        }
     }
 
     /// Replaces one point.

@@ -21,12 +21,18 @@
 pub mod data;
 pub mod error;
 pub mod exec;
+pub mod inference;
 pub mod intervals;
 pub mod kernels;
+pub mod kmeans;
+pub mod law;
 pub mod line;
 pub mod partition;
+pub mod products;
 pub mod quadratic;
 pub mod random;
+pub mod search;
+pub mod selection;
 pub mod simd;
 
 pub use error::{Error, Result};

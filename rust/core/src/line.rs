@@ -55,4 +55,6 @@ pub struct Line<'a> {
     pub speed: f64,
     /// The least offset on the line: −z for a χ statistic, and −∞ for a signed one.
     pub start: f64,
+    /// The offset that moves rows, relative to each other, by the data's radius.
+    pub unit: f64,
 }

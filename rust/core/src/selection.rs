@@ -75,6 +75,23 @@ pub trait Explorer {
     fn truncation(&self) -> &Truncation;
 }
 
+impl Truncation {
+    /// The outer bound on the set.
+    pub fn possible(&self) -> IntervalSet {
+        self.inside.union(&self.unknown)
+    }
+
+    /// The least and the most that the log p-value can be.
+    pub fn log_pvalue_bounds(&self, law: &Law) -> (f64, f64) {
+        let possible = self.possible();
+        let upper = law.log_pvalue(&possible, &self.inside);
+        if self.unknown.parts().is_empty() {
+            return (upper, upper);
+        }
+        (law.log_pvalue(&self.inside, &possible).min(upper), upper)
+    }
+}
+
 impl From<IntervalSet> for Truncation {
     fn from(inside: IntervalSet) -> Self {
         Self {

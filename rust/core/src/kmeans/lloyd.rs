@@ -1,0 +1,264 @@
+//! Lloyd's algorithm, skipping the rows whose slack the centres have not used up (Hamerly).
+
+use fearless_simd::Simd;
+
+use super::blocks::{self, Rows};
+use super::run::{Frontier, Members, Move, Run, Step};
+use crate::data::Data;
+use crate::exec::Exec;
+use crate::kernels::{self, LANES, Panel};
+use crate::partition::NOISE;
+use crate::{Result, vectorized};
+
+/// Runs from the K × q centres `start` until the labels repeat, or for `max_iter` moves of them.
+pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result<Run> {
+    let (rows, features) = (data.rows(), data.features());
+    let (clusters, wanted) = (start.len() / features, Frontier::target_size(rows) as f64);
+    let mut labels = vec![NOISE; rows];
+    // A row is due again once the centres' total drift reaches its deadline.
+    let mut deadlines = vec![0.0; rows];
+    let (mut drift, mut floor) = (0.0, 0.1 * data.radius() * wanted / rows as f64);
+    let (mut totals, mut visited) = (Tally::new(clusters, features), rows);
+    let mut steps: Vec<Step> = Vec::new();
+    let converged = loop {
+        let centres = steps.last().map_or(&start, |step| &step.means);
+        let pass = Pass {
+            data,
+            panel: Panel::new(centres.chunks(features), features),
+            clusters,
+            first: steps.is_empty(),
+            drift,
+            floor,
+        };
+        let size = data.chunk_rows();
+        let chunks = labels.chunks_mut(size).zip(deadlines.chunks_mut(size));
+        let work = visited * (features + 8) * clusters.next_multiple_of(LANES) + 8 * rows;
+        let parts = exec.map(chunks.enumerate(), work, |(index, (labels, deadlines))| {
+            Ok(vectorized!(simd => pass.assign(simd, index * size, labels, deadlines)))
+        })?;
+        let (mut moves, mut frontier) = (Vec::new(), Frontier::default());
+        visited = 0;
+        for mut part in parts {
+            if pass.first || !part.moves.is_empty() {
+                totals.merge(&part.tally);
+            }
+            moves.append(&mut part.moves);
+            frontier.append(part.frontier);
+            visited += part.visited;
+        }
+        let mut refills = Vec::new();
+        if totals.members.iter().any(|members| members.size == 0) {
+            let distances = own_distances(data, centres, &labels, exec, |all| all)?.concat();
+            refills = refill(
+                &mut labels,
+                &mut totals.members.clone(),
+                &distances,
+                |_, _| (),
+            );
+            for moved in &refills {
+                vectorized!(simd => totals.shift(simd, data, *moved));
+                deadlines[moved.row as usize] = 0.0;
+                match moves.iter_mut().find(|other| other.row == moved.row) {
+                    Some(earlier) => earlier.to = moved.to,
+                    None if pass.first => (),
+                    None => moves.push(*moved),
+                }
+            }
+        } else {
+            frontier.floor = floor;
+        }
+        floor *= (wanted / (frontier.rows.len() + 1) as f64).clamp(0.1, 4.0);
+        floor = floor.min(data.radius());
+        let means = totals.means();
+        drift += two_largest_shifts(centres, &means, features);
+        let repeated = steps
+            .last()
+            .is_some_and(|step| step.members == totals.members);
+        steps.push(Step::new(
+            (totals.members.clone(), means),
+            moves,
+            refills,
+            frontier,
+        ));
+        if repeated || steps.len() > max_iter {
+            break repeated;
+        }
+    };
+    let mut run = Run {
+        start,
+        steps,
+        labels,
+        converged,
+        inertia: 0.0,
+    };
+    let total = |distances: Vec<f64>| distances.iter().sum::<f64>();
+    let sums = own_distances(data, run.centres(run.last()), &run.labels, exec, total)?;
+    run.inertia = sums.iter().sum();
+    Ok(run)
+}
+
+/// Gives each empty cluster the row that is farthest from its centre, among those whose cluster
+/// can spare one. `beaten` is told each chosen row with each row that it was chosen over.
+pub fn refill(
+    labels: &mut [u32],
+    members: &mut [Members],
+    distances: &[f64],
+    mut beaten: impl FnMut(usize, usize),
+) -> Vec<Move> {
+    let mut refills = Vec::new();
+    while let Some(empty) = members.iter().position(|members| members.size == 0) {
+        let spare = (0..labels.len()).filter(|row| members[labels[*row] as usize].size > 1);
+        let farthest = spare.clone().rev();
+        let farthest = farthest.max_by(|a, b| distances[*a].total_cmp(&distances[*b]));
+        let row = farthest.expect("there are at least as many rows as clusters");
+        spare.for_each(|other| beaten(row, other));
+        let moved = Move {
+            row: row as u32,
+            from: std::mem::replace(&mut labels[row], empty as u32),
+            to: empty as u32,
+        };
+        moved.apply(members);
+        refills.push(moved);
+    }
+    refills
+}
+
+/// The most slack that any row loses when the centres move.
+pub fn two_largest_shifts(before: &[f64], after: &[f64], features: usize) -> f64 {
+    let (mut largest, mut second) = (0.0_f64, 0.0_f64);
+    vectorized!(simd => for (before, after) in before.chunks(features).zip(after.chunks(features)) {
+        let shift = kernels::squared_distance(simd, before, after);
+        (largest, second) = (largest.max(shift), second.max(largest.min(shift)));
+    });
+    largest.sqrt() + second.sqrt()
+}
+
+/// What `summarise` makes of each chunk's squared distances from rows to their own centres.
+fn own_distances<T: Send>(
+    data: &Data,
+    centres: &[f64],
+    labels: &[u32],
+    exec: &Exec,
+    summarise: impl Fn(Vec<f64>) -> T + Sync,
+) -> Result<Vec<T>> {
+    let features = data.features();
+    exec.map(data.chunks(), 4 * data.values().len(), |chunk| {
+        let mut distances = vec![0.0; chunk.len()];
+        vectorized!(simd => for (distance, row) in distances.iter_mut().zip(chunk) {
+            let centre = &centres[labels[row] as usize * features..][..features];
+            *distance = kernels::squared_distance(simd, data.row(row), centre);
+        });
+        Ok(summarise(distances))
+    })
+}
+
+/// The members and the sum of the rows of each cluster, or changes to them.
+struct Tally {
+    members: Vec<Members>,
+    sums: Vec<f64>,
+}
+
+impl Tally {
+    fn new(clusters: usize, features: usize) -> Self {
+        Self {
+            members: vec![Members::default(); clusters],
+            sums: vec![0.0; clusters * features],
+        }
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(&mut self, simd: S, data: &Data, row: u32, cluster: u32, sign: i64) {
+        self.members[cluster as usize].add(Members::of(row), sign);
+        let sum = &mut self.sums[cluster as usize * data.features()..][..data.features()];
+        kernels::add_scaled(simd, sum, data.row(row as usize), sign as f64);
+    }
+
+    #[inline(always)]
+    fn shift<S: Simd>(&mut self, simd: S, data: &Data, moved: Move) {
+        self.add(simd, data, moved.row, moved.to, 1);
+        self.add(simd, data, moved.row, moved.from, -1);
+    }
+
+    fn merge(&mut self, other: &Self) {
+        let members = self.members.iter_mut().zip(&other.members);
+        members.for_each(|(members, other)| members.add(*other, 1));
+        let sums = self.sums.iter_mut().zip(&other.sums);
+        sums.for_each(|(sum, other)| *sum += other);
+    }
+
+    fn means(&self) -> Vec<f64> {
+        let mut means = self.sums.clone();
+        let features = means.len() / self.members.len();
+        for (mean, members) in means.chunks_mut(features).zip(&self.members) {
+            mean.iter_mut().for_each(|sum| *sum /= members.size as f64);
+        }
+        means
+    }
+}
+
+/// One assignment step.
+struct Pass<'a> {
+    data: &'a Data,
+    panel: Panel,
+    clusters: usize,
+    first: bool,
+    drift: f64,
+    /// Rows with less slack than this are recorded, so they are visited that much early.
+    floor: f64,
+}
+
+/// What a step did to one chunk of rows.
+struct Part {
+    tally: Tally,
+    moves: Vec<Move>,
+    frontier: Frontier,
+    visited: usize,
+}
+
+impl Pass<'_> {
+    #[inline(always)]
+    fn assign<S: Simd>(
+        &self,
+        simd: S,
+        start: usize,
+        labels: &mut [u32],
+        deadlines: &mut [f64],
+    ) -> Part {
+        let mut due = Vec::new();
+        let rows = if self.first {
+            Rows::Span(start..start + labels.len())
+        } else {
+            let limit = (self.drift + self.floor) * (1.0 + 1e-11) + f64::MIN_POSITIVE;
+            due.reserve(labels.len());
+            blocks::select_below(simd, deadlines, limit, start, &mut due);
+            Rows::Listed(&due)
+        };
+        let mut part = Part {
+            tally: Tally::new(self.clusters, self.data.features()),
+            moves: Vec::new(),
+            frontier: Frontier::default(),
+            visited: rows.len(),
+        };
+        let mut distances = vec![[0.0; LANES]; self.clusters];
+        for first in (0..rows.len()).step_by(LANES) {
+            let block = rows.block(first);
+            (self.panel).squared_distances(simd, self.data.block(&block.rows), &mut distances);
+            let (nearest, slacks) = blocks::nearest(simd, &distances);
+            for lane in 0..block.count {
+                let (row, to, slack) = (block.rows[lane], nearest[lane], slacks[lane]);
+                deadlines[row as usize - start] = self.drift + slack;
+                let from = std::mem::replace(&mut labels[row as usize - start], to);
+                if self.first {
+                    part.tally.add(simd, self.data, row, to, 1);
+                } else if from != to {
+                    part.moves.push(Move { row, from, to });
+                    part.tally.shift(simd, self.data, Move { row, from, to });
+                }
+                if slack < self.floor {
+                    part.frontier.push(row, to, slack);
+                }
+            }
+        }
+        part
+    }
+}

@@ -1,0 +1,245 @@
+//! Choosing the starting rows, at the data or anywhere on a line.
+//!
+//! k-means++ is the greedy kind: each centre is the best of a few candidates, by the sum of squared
+//! distances to the nearest centre (the potential). A candidate is the row with the largest D / T,
+//! where T is the row's first time in a Poisson process that the seed fixes. That is D² sampling,
+//! and only the earliest arrivals need to be drawn.
+
+use fearless_simd::{f64x8, prelude::*};
+
+use super::blocks::{Centres, Rows};
+use super::judge::{Parabolas, Slide};
+use crate::data::Data;
+use crate::exec::Exec;
+use crate::kernels::{self, LANES, Panel};
+use crate::random::Stream;
+use crate::{Result, vectorized};
+
+/// An arrival whose D / T is within this factor of the winner's is followed along the line.
+const CLOSE: f64 = 2.0;
+/// Potentials are inflated by this much per candidate, so that ties go to the first.
+const TIE: f64 = 1e-11;
+
+/// A row, and the time at which it came up.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub row: usize,
+    pub time: f64,
+}
+
+/// The drawing of one candidate.
+pub struct Draw {
+    pub winner: Arrival,
+    pub close_rivals: Vec<Arrival>,
+    /// No other row can win while no distance changes by more than this.
+    pub leeway: f64,
+}
+
+/// The choice of one centre.
+pub struct Round {
+    pub draws: Vec<Draw>,
+    /// The distinct winners of the draws, with their potentials, weighted for ties.
+    pub candidates: Vec<(usize, f64)>,
+}
+
+/// The starting rows, and how all but the first were chosen, if that looked at the data.
+pub struct Seeding {
+    pub rows: Vec<usize>,
+    pub rounds: Vec<Round>,
+}
+
+impl From<Vec<usize>> for Seeding {
+    fn from(rows: Vec<usize>) -> Self {
+        Self {
+            rows,
+            rounds: Vec::new(),
+        }
+    }
+}
+
+/// The factor on the potential of a round's candidate.
+pub fn tie_weight(candidate: usize) -> f64 {
+    1.0 + TIE * candidate as f64
+}
+
+/// Distinct rows, all equally likely.
+pub fn random(rows: usize, clusters: usize, mut stream: Stream) -> Seeding {
+    let mut seen = std::collections::BTreeSet::new();
+    let draws = std::iter::repeat_with(|| stream.below(rows));
+    let chosen: Vec<_> = draws
+        .filter(|row| seen.insert(*row))
+        .take(clusters)
+        .collect();
+    chosen.into()
+}
+
+/// The data, or the data at an offset on a line.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub data: &'a Data,
+    pub slide: Option<(&'a Slide<'a>, f64)>,
+    pub exec: &'a Exec<'a>,
+}
+
+impl Place<'_> {
+    /// Greedy k-means++.
+    pub fn plus_plus(&self, clusters: usize, mut stream: Stream) -> Result<Seeding> {
+        let trials = 2 + libm::log(clusters as f64) as usize;
+        let mut seeding = Seeding::from(vec![stream.below(self.data.rows())]);
+        // It lags by the newest centre, which is folded in by the next pass over the data.
+        let mut nearest = vec![f64::INFINITY; self.data.rows()];
+        let mut farthest = self.pass(&mut nearest, seeding.rows[0], &seeding.rows)?[0].1;
+        while seeding.rows.len() < clusters {
+            let newest = seeding.rows[seeding.rows.len() - 1];
+            let distance = |row: usize| nearest[row].min(self.distance(row, newest));
+            let draws = (0..trials).map(|_| self.draw(distance, farthest, stream.split()));
+            let draws = draws.collect::<Result<Vec<_>>>()?;
+            let mut rows = Vec::new();
+            for draw in &draws {
+                if !rows.contains(&draw.winner.row) {
+                    rows.push(draw.winner.row);
+                }
+            }
+            let scores = self.pass(&mut nearest, newest, &rows)?;
+            let potential = |index: usize| scores[index].0 * tie_weight(index);
+            let best = (0..rows.len()).min_by(|a, b| potential(*a).total_cmp(&potential(*b)));
+            let best = best.expect("there is a candidate");
+            farthest = scores[best].1;
+            seeding.rows.push(rows[best]);
+            let candidates = (0..rows.len()).map(|i| (rows[i], potential(i))).collect();
+            seeding.rounds.push(Round { draws, candidates });
+        }
+        Ok(seeding)
+    }
+
+    fn distance(&self, a: usize, b: usize) -> f64 {
+        match self.slide {
+            Some((slide, offset)) => slide.distance(a, b).at(offset).max(0.0),
+            None => {
+                let (a, b) = (self.data.row(a), self.data.row(b));
+                vectorized!(simd => kernels::squared_distance(simd, a, b))
+            }
+        }
+    }
+
+    /// Draws a row in proportion to `distance`, which is at most `farthest`.
+    fn draw(
+        &self,
+        distance: impl Fn(usize) -> f64,
+        farthest: f64,
+        mut stream: Stream,
+    ) -> Result<Draw> {
+        let rows = self.data.rows();
+        let mut arrive = |time: f64| Arrival {
+            time: time + stream.exponential(),
+            row: stream.below(rows),
+        };
+        let (mut next, mut arrivals, mut best) = (arrive(0.0), Vec::new(), (0.0, 0));
+        // By the time limit every row has come up, short of a chance of n·e⁻⁴⁰.
+        while arrivals.is_empty()
+            || (CLOSE * farthest > best.0 * next.time && next.time < 40.0 * rows as f64)
+        {
+            if arrivals.len() % 4096 == 4095 {
+                self.exec.check()?;
+            }
+            let squared = distance(next.row);
+            if squared / next.time > best.0 {
+                best = (squared / next.time, arrivals.len());
+            }
+            arrivals.push((next, squared));
+            next = arrive(next.time);
+        }
+        let (winner, winning) = arrivals[best.1];
+        let leeway = |squared: f64, time: f64| {
+            let ratio = (time / winner.time).sqrt();
+            (winning.sqrt() * ratio - squared.sqrt()).max(0.0) / (1.0 + ratio)
+        };
+        let mut draw = Draw {
+            winner,
+            close_rivals: Vec::new(),
+            leeway: leeway(farthest, next.time),
+        };
+        for (rival, squared) in arrivals.into_iter().filter(|(a, _)| a.row != winner.row) {
+            if CLOSE * squared > best.0 * rival.time {
+                draw.close_rivals.push(rival);
+            } else {
+                draw.leeway = draw.leeway.min(leeway(squared, rival.time));
+            }
+        }
+        Ok(draw)
+    }
+
+    /// Folds the `newest` centre into `nearest`, and returns for each candidate the sum and the
+    /// largest of the squared distances to the nearest centre, were it one.
+    fn pass(
+        &self,
+        nearest: &mut [f64],
+        newest: usize,
+        candidates: &[usize],
+    ) -> Result<Vec<(f64, f64)>> {
+        let (data, points) = (self.data, [&[newest], candidates].concat());
+        let mut panel = Panel::default();
+        let pairs = self.slide.and_then(|(slide, _)| slide.pairs);
+        let centres = Centres::of_rows(data, pairs, &points, &mut panel);
+        let size = if pairs.is_some() {
+            data.rows()
+        } else {
+            data.chunk_rows()
+        };
+        let work = LANES * (data.values().len() + LANES * data.rows());
+        let parts = self.exec.map(
+            nearest.chunks_mut(size).enumerate(),
+            work,
+            |(index, nearest)| {
+                Ok(vectorized!(simd => self.score(simd, &centres, &points, index * size, nearest)))
+            },
+        )?;
+        let score = |candidate: usize| {
+            let parts = parts.iter().map(|part| part[candidate]);
+            parts.fold((0.0, 0.0), |(sum, most), part| {
+                (sum + part.0, part.1.max(most))
+            })
+        };
+        Ok((0..candidates.len()).map(score).collect())
+    }
+
+    #[inline(always)]
+    fn score<S: Simd>(
+        &self,
+        simd: S,
+        centres: &Centres,
+        points: &[usize],
+        start: usize,
+        nearest: &mut [f64],
+    ) -> Vec<(f64, f64)> {
+        let rows = Rows::Span(start..start + nearest.len());
+        let mut distances = vec![[0.0; LANES]; points.len()];
+        let mut scores = vec![[f64x8::splat(simd, 0.0); 2]; points.len() - 1];
+        for (index, nearest) in nearest.chunks_mut(LANES).enumerate() {
+            let block = rows.block(index * LANES);
+            centres.fill(simd, self.data, &block, &mut distances);
+            if let Some((slide, offset)) = self.slide {
+                let (courses, shift) = (slide.courses(simd, &block), offset * slide.line.speed);
+                for (lanes, point) in distances.iter_mut().zip(points) {
+                    let still = f64x8::load_array(simd, *lanes);
+                    let moved = Parabolas::new(still, courses, slide.course(*point), shift);
+                    moved.value.max(0.0).store_array(lanes);
+                }
+            }
+            // Spare lanes hold 0, and so add nothing.
+            let least = kernels::load(simd, nearest, 0.0).min(distances[0]);
+            match nearest.first_chunk_mut() {
+                Some(full) => least.store_array(full),
+                None => nearest.copy_from_slice(&least.to_array()[..block.count]),
+            }
+            for ([sum, most], distance) in scores.iter_mut().zip(&distances[1..]) {
+                let least = least.min(*distance);
+                (*sum, *most) = (*sum + least, most.max(least));
+            }
+        }
+        let totals = scores.iter();
+        totals
+            .map(|[sum, most]| (sum.reduce_sum(), most.reduce_max()))
+            .collect()
+    }
+}

@@ -1,0 +1,176 @@
+//! How far along a line k-means++ keeps choosing the same rows.
+
+use super::blocks::{Centres, Rows};
+use super::judge::{Allowed, Assignment, Slide, Verdict};
+use super::seeding::{self, Draw, Round, Seeding};
+use crate::intervals::Interval;
+use crate::kernels::{self, Panel};
+use crate::quadratic::Quadratic;
+use crate::search::HORIZON;
+use crate::{Result, vectorized};
+
+/// Some row changes its nearest centre within about radius / n, so the exact stretch of a choice
+/// is only worth finding when the bound gives less than this many times that.
+const EXACT_BELOW: f64 = 4.0;
+
+impl Slide<'_> {
+    /// The squared distance between two rows along the line.
+    pub fn distance(&self, a: usize, b: usize) -> Quadratic {
+        let squared = match self.pairs {
+            Some(pairs) => pairs.column(self.data, b)[a],
+            None => {
+                let (a, b) = (self.data.row(a), self.data.row(b));
+                vectorized!(simd => kernels::squared_distance(simd, a, b))
+            }
+        };
+        let (a, b) = (self.course(a), self.course(b));
+        Quadratic::distance(
+            squared,
+            a.position - b.position,
+            (a.rate - b.rate) * self.line.speed,
+        )
+    }
+}
+
+/// A seeding that was made at `offset`, to be followed for about `reach` from 0.
+pub struct Stability<'a> {
+    pub slide: &'a Slide<'a>,
+    pub seeding: &'a Seeding,
+    pub offset: f64,
+    pub reach: f64,
+}
+
+impl Stability<'_> {
+    /// A stretch around the offset on which the seeding is the same.
+    pub fn stretch(&self) -> Result<Interval> {
+        let mut stretch = Interval::ALL;
+        if self.seeding.rounds.is_empty() {
+            return Ok(stretch);
+        }
+        let cloud = self.cloud();
+        for (index, round) in self.seeding.rounds.iter().enumerate() {
+            self.slide.exec.check()?;
+            let (centres, chosen) = (&self.seeding.rows[..=index], self.seeding.rows[index + 1]);
+            for draw in &round.draws {
+                stretch = stretch.intersect(self.draw(draw, centres));
+            }
+            let leeway = self.choice_leeway(round, centres, chosen, cloud);
+            let mut choice = self.within(leeway);
+            let wanted = stretch.intersect(Interval::symmetric(self.reach));
+            let data = self.slide.data;
+            if leeway < EXACT_BELOW * data.radius() / data.rows() as f64
+                && choice.intersect(wanted) != wanted
+            {
+                choice = choice.hull(self.exact_choice(round, centres, chosen)?);
+            }
+            stretch = stretch.intersect(choice);
+        }
+        Ok(stretch)
+    }
+
+    /// The offsets at which no distance has changed by more than `leeway`.
+    fn within(&self, leeway: f64) -> Interval {
+        Interval::symmetric(leeway / self.slide.pace()).shifted(self.offset)
+    }
+
+    fn draw(&self, draw: &Draw, centres: &[usize]) -> Interval {
+        let distances = |row| {
+            centres
+                .iter()
+                .map(move |centre| self.slide.distance(row, *centre))
+        };
+        let mut stretch = self.within(draw.leeway);
+        if draw.close_rivals.is_empty() {
+            return stretch;
+        }
+        let winning: Vec<_> = distances(draw.winner.row).collect();
+        for rival in &draw.close_rivals {
+            // The rival is never farther from the centres than from the one nearest to it now.
+            let nearest = distances(rival.row)
+                .min_by(|a, b| a.at(self.offset).total_cmp(&b.at(self.offset)))
+                .expect("there is a centre");
+            for distance in &winning {
+                let lead = *distance * rival.time - nearest * draw.winner.time;
+                stretch = stretch.intersect(lead.holds_around(self.offset));
+            }
+        }
+        stretch
+    }
+
+    /// The mean position of the rows at offset 0, and their standard deviation about it.
+    fn cloud(&self) -> (f64, f64) {
+        let positions = self.slide.line.projection;
+        let (rows, mut sums) = (positions.len() as f64, [0.0; kernels::LANES]);
+        for chunk in positions.chunks(kernels::LANES) {
+            sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += x);
+        }
+        let mean = sums.iter().sum::<f64>() / rows;
+        let squares = vectorized!(simd => kernels::dot(simd, positions, positions)) / rows;
+        (mean, (squares * (1.0 + 1e-9) - mean * mean).sqrt())
+    }
+
+    /// How much distances may change before another candidate could have the least potential.
+    fn choice_leeway(
+        &self,
+        round: &Round,
+        centres: &[usize],
+        chosen: usize,
+        cloud: (f64, f64),
+    ) -> f64 {
+        let (slide, rows) = (self.slide, self.slide.data.rows() as f64);
+        let (mut least, mut second) = (0.0, f64::INFINITY);
+        for &(row, potential) in &round.candidates {
+            if row == chosen {
+                least = potential;
+            } else {
+                second = second.min(potential);
+            }
+        }
+        if second == f64::INFINITY {
+            return f64::INFINITY;
+        }
+        // A move of ε changes a squared distance by at most 2ε·gap + ε², where the gap is the part
+        // of the distance that lies along the line, and the ε² only ever adds.
+        let points = centres
+            .iter()
+            .chain(round.candidates.iter().map(|(row, _)| row));
+        let outlying = points.map(|row| (slide.line.projection[*row] - cloud.0).abs());
+        let gap = cloud.1 + outlying.fold(0.0, f64::max) + self.offset.abs() * slide.pace();
+        let (gap, lead) = (
+            2.0 * gap.min((second / rows).sqrt()),
+            (second - least) / rows,
+        );
+        lead / (gap + (gap * gap + lead).sqrt()).max(f64::MIN_POSITIVE)
+    }
+
+    /// The stretch on which every row keeps its nearest centre, whichever candidate is added, and
+    /// the chosen candidate keeps its lead.
+    fn exact_choice(&self, round: &Round, centres: &[usize], chosen: usize) -> Result<Interval> {
+        let (slide, mut panel) = (self.slide, Panel::default());
+        let mut allowed = Allowed::Stretch(Interval::symmetric(4.0 * HORIZON * slide.line.unit));
+        let (mut potentials, mut least) = (Vec::new(), Quadratic::default());
+        for (index, (candidate, _)) in round.candidates.iter().enumerate() {
+            let points = [centres, &[*candidate]].concat();
+            let assignment = Assignment {
+                centres: Centres::of_rows(slide.data, slide.pairs, &points, &mut panel),
+                courses: &points
+                    .iter()
+                    .map(|row| slide.course(*row))
+                    .collect::<Vec<_>>(),
+                offset: self.offset,
+            };
+            let (rows, mut verdict) = (Rows::Span(0..slide.data.rows()), Verdict::with_distances());
+            slide.judge(&assignment, rows, &mut allowed, &mut verdict)?;
+            let distances = verdict.distances.into_iter().flatten();
+            let potential = distances.fold(Quadratic::default(), |sum, one| sum + one);
+            potentials.push(potential * seeding::tie_weight(index));
+            if *candidate == chosen {
+                least = potentials[index];
+            }
+        }
+        potentials
+            .into_iter()
+            .for_each(|potential| allowed.require(potential - least));
+        Ok(allowed.hull().shifted(self.offset))
+    }
+}
