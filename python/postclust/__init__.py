@@ -1,9 +1,25 @@
 """Valid p-values and confidence intervals after clustering."""
 
 from ._core import __version__
+from ._covariance import CovarianceEstimate, estimate_covariance, split_sample
 from ._estimator import ConvergenceWarning
+from ._inference import InferenceTable
+from ._kmeans import KMeans
+from ._result import ConfidenceInterval, Result
+from ._row_covariance import AR1, CompoundSymmetry
+from ._table import Table
 
 __all__ = [
+    "AR1",
+    "CompoundSymmetry",
+    "ConfidenceInterval",
     "ConvergenceWarning",
+    "CovarianceEstimate",
+    "InferenceTable",
+    "KMeans",
+    "Result",
+    "Table",
     "__version__",
+    "estimate_covariance",
+    "split_sample",
 ]

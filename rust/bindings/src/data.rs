@@ -20,22 +20,30 @@ pub enum Matrix<'py> {
     Single(PyReadonlyArray2<'py, f32>),
 }
 
+/// Evaluates an expression on the view of a [`Matrix`], in whichever precision it has.
+#[macro_export]
+macro_rules! with_view {
+    ($matrix:expr, $view:ident => $body:expr) => {
+        match &$matrix {
+            Matrix::Double(array) => {
+                let $view = array.as_array();
+                $body
+            }
+            Matrix::Single(array) => {
+                let $view = array.as_array();
+                $body
+            }
+        }
+    };
+}
+
 /// Rows held relative to an origin.
 #[pyclass(frozen, name = "Data", module = "postclust._core")]
 pub struct PyData(pub Arc<Data>);
 
 #[pyfunction]
 fn copy_data(py: Python<'_>, matrix: Matrix<'_>, threads: Option<usize>) -> PyResult<PyData> {
-    let data = match &matrix {
-        Matrix::Double(matrix) => {
-            let view = matrix.as_array();
-            run(py, threads, |exec| Data::copy(view, exec))
-        }
-        Matrix::Single(matrix) => {
-            let view = matrix.as_array();
-            run(py, threads, |exec| Data::copy(view, exec))
-        }
-    };
+    let data = with_view!(matrix, view => run(py, threads, |exec| Data::copy(view, exec)));
     Ok(PyData(Arc::new(data?)))
 }
 

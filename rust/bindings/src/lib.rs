@@ -2,7 +2,11 @@
 
 use pyo3::prelude::*;
 
+mod covariance;
 mod data;
+mod engine;
+mod kmeans;
+mod outcome;
 mod runtime;
 
 /// Large buffers get huge pages and are reused, where the system allocator faults them in anew.
@@ -13,5 +17,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     runtime::register(module)?;
+    covariance::register(module)?;
+    engine::register(module)?;
+    outcome::register(module)?;
+    kmeans::register(module)?;
     data::register(module)
 }

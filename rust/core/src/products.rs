@@ -120,3 +120,19 @@ pub fn scatter(
     }
     Ok(total)
 }
+
+/// The rows yᵢ = xᵢ + ρ·yᵢ₋₁: the product with the triangular matrix of powers of ρ.
+pub fn autoregress(matrix: ArrayView2<f64>, rho: f64, exec: &Exec) -> Result<Array2<f64>> {
+    let features = matrix.ncols();
+    let mut filtered = matrix.as_standard_layout().into_owned();
+    let values = filtered.as_slice_mut().expect("a standard layout");
+    for index in features..values.len() {
+        if index % (1 << 22) == 0 {
+            exec.check()?;
+        }
+        let value = values[index] + rho * values[index - features];
+        // A long run of zeros would otherwise decay through subnormal numbers, which are slow.
+        values[index] = if value.abs() < 1e-290 { 0.0 } else { value };
+    }
+    Ok(filtered)
+}
