@@ -18,14 +18,14 @@ Label: TypeAlias = int | tuple[int, ...] | str
 Clusters: TypeAlias = tuple[int, ...]
 
 
-def as_label(side: object, name: str, n_clusters: int) -> Label:
+def as_label(side: Any, name: str, n_clusters: int) -> Label:
     """One side of a comparison, checked."""
     if type(side) is int and 0 <= side < n_clusters:
         return side
     if isinstance(side, str) and side == "rest":
         return side
     single = isinstance(side, str) or not np.iterable(side)
-    members = [side] if single else list(side)  # type: ignore[call-overload]
+    members = [side] if single else list(side)
     for member in members:
         if isinstance(member, bool) or not isinstance(member, Integral):
             error = ValueError if isinstance(member, str) else TypeError
@@ -72,7 +72,9 @@ def as_features(features: Any, n_features: int, names: Names) -> list[int]:
     """The positions of features given by position, name, slice or Boolean mask."""
     if isinstance(features, slice):
         features = range(n_features)[features]
-    items = [features] if isinstance(features, str) or not np.iterable(features) else list(features)
+    items: list[Any] = (
+        [features] if isinstance(features, str) or not np.iterable(features) else list(features)
+    )
     if len(items) == n_features and all(isinstance(item, bool | np.bool_) for item in items):
         items = np.flatnonzero(items).tolist()
     by_name: dict[Hashable, int] = {}

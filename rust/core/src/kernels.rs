@@ -118,10 +118,10 @@ impl Panel {
                 accumulate::<S, 4>(simd, group, &rows[..4], &mut sums[..4]);
                 accumulate::<S, 4>(simd, group, &rows[4..], &mut sums[4..]);
             }
-            let sums = transpose(sums);
-            for point in 0..LANES {
+            // A loop of fixed length keeps the vectors in registers.
+            for (point, sums) in transpose(sums).into_iter().enumerate() {
                 if let Some(out) = out.get_mut(point) {
-                    sums[point].store_array(out);
+                    sums.store_array(out);
                 }
             }
         }
