@@ -62,6 +62,12 @@ pub trait Clustering: Send + Sync {
 pub trait Selection: Send + Sync {
     /// Starts the search along one line.
     fn explorer<'a>(&'a self, line: Line<'a>) -> Result<Box<dyn Explorer + 'a>>;
+
+    /// For a method that is faster on many lines at once: the event on each of the lines with these
+    /// projections, to be explored along that line only. Other methods return none.
+    fn on_lines(&self, _projections: &[&[f64]]) -> Result<Vec<Box<dyn Selection>>> {
+        Ok(Vec::new())
+    }
 }
 
 /// A search for the truncation set on one line.

@@ -146,16 +146,28 @@ impl Tester<'_, '_> {
                 .collect();
             let projections = self.project_features(positions.clone(), &directions)?;
             let projections = projections.as_slice().expect("a new array");
+            let lines: Vec<&[f64]> = projections.chunks(n).collect();
+            let on_lines =
+                self.exec
+                    .map(prepared.iter(), self.work(prepared.len()), |prepared| {
+                        let contrast = prepared.contrast;
+                        let selections = prepared.selection.on_lines(&lines)?.into_iter();
+                        Ok(selections
+                            .map(|selection| Prepared {
+                                contrast,
+                                selection,
+                            })
+                            .collect::<Vec<_>>())
+                    })?;
             let tests = 0..positions.len() * prepared.len();
             let results = self
                 .exec
                 .map(tests.clone(), self.work(tests.len()), |test| {
-                    let (index, prepared) =
-                        (test / prepared.len(), &prepared[test % prepared.len()]);
-                    let axis = (
-                        &directions[index * q..][..q],
-                        &projections[index * n..][..n],
-                    );
+                    let (index, comparison) = (test / prepared.len(), test % prepared.len());
+                    let prepared = on_lines[comparison]
+                        .get(index)
+                        .unwrap_or(&prepared[comparison]);
+                    let axis = (&directions[index * q..][..q], lines[index]);
                     let outcome =
                         self.one_feature(prepared, first + index, axis, lengths[index])?;
                     Ok(keep(outcome, prepared))
