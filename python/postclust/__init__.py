@@ -1,8 +1,10 @@
 """Valid p-values and confidence intervals after clustering."""
 
+from . import hpd
 from ._core import __version__
 from ._covariance import CovarianceEstimate, estimate_covariance, split_sample
 from ._estimator import ConvergenceWarning
+from ._hpd_kmeans import HPDKMeans
 from ._inference import InferenceTable
 from ._kmeans import KMeans
 from ._result import ConfidenceInterval, Result
@@ -15,11 +17,13 @@ __all__ = [
     "ConfidenceInterval",
     "ConvergenceWarning",
     "CovarianceEstimate",
+    "HPDKMeans",
     "InferenceTable",
     "KMeans",
     "Result",
     "Table",
     "__version__",
     "estimate_covariance",
+    "hpd",
     "split_sample",
 ]

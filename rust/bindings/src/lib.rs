@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 mod covariance;
 mod data;
 mod engine;
+mod hpd;
 mod kmeans;
 mod outcome;
 mod runtime;
@@ -21,5 +22,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     engine::register(module)?;
     outcome::register(module)?;
     kmeans::register(module)?;
+    hpd::register(module)?;
     data::register(module)
 }

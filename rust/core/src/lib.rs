@@ -21,6 +21,7 @@
 pub mod data;
 pub mod error;
 pub mod exec;
+pub mod hpd;
 pub mod inference;
 pub mod intervals;
 pub mod kernels;

@@ -256,7 +256,7 @@ fn run_from(data: &Data, seeds: &[usize], max_iter: usize, exec: &Exec) -> Resul
 }
 
 /// Each cluster's `width` values, moved to the place of its new number.
-fn renumbered<T: Copy>(values: &[T], width: usize, numbers: &[u32]) -> Vec<T> {
+pub(crate) fn renumbered<T: Copy>(values: &[T], width: usize, numbers: &[u32]) -> Vec<T> {
     let mut moved = values.to_vec();
     for (values, number) in values.chunks(width).zip(numbers) {
         moved[*number as usize * width..][..width].copy_from_slice(values);

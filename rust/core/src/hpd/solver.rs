@@ -1,0 +1,420 @@
+//! The operations on a batch of eight matrices, behind one interface that hides the instruction
+//! set and whether the entries are complex.
+
+use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
+use std::sync::Mutex;
+
+use fearless_simd::{f64x8, prelude::*};
+
+use super::eigen::{self, Eigen};
+use super::lanes::{self, Entry, Square};
+use super::{Form, Shape, products};
+use crate::exec::Exec;
+use crate::kernels::LANES;
+use crate::{Result, vectorized};
+
+/// One matrix for each lane.
+pub type Rows<'a> = [&'a [f64]; LANES];
+/// One number for each lane.
+pub type Lanes = [f64; LANES];
+
+/// Past this condition number the fast decompositions leave under 11 digits of a logarithm.
+const MAX_FAST_CONDITION: f64 = 1e5;
+/// Keeps the products of exponentials finite.
+const MAX_EXPONENT: f64 = 300.0;
+
+/// What reading found out about each matrix. A NaN in the input gives a NaN in `asymmetry`.
+pub struct Health {
+    /// The largest |A − Aᴴ|² as a share of the product of the two diagonal entries.
+    pub asymmetry: Lanes,
+    /// The least and the greatest diagonal entry.
+    pub diagonal: [Lanes; 2],
+    /// About the least eigenvalue at a unit diagonal; not positive if the factorisation failed.
+    pub definiteness: Lanes,
+}
+
+/// Holds eight matrices between `read` or `load` and one `write` or `store`.
+pub trait Solver: Send {
+    /// Takes the Hermitian part of full matrices, shrunk towards a multiple of the identity.
+    fn read(&mut self, rows: &Rows, shrinkage: f64) -> Result<Health>;
+
+    /// Takes matrices given by their coordinates.
+    fn load(&mut self, form: Form, rows: &Rows) -> Result<()>;
+
+    /// Writes the coordinates of as many matrices as fit in `out`.
+    fn store(&mut self, form: Form, out: &mut [f64]) -> Result<()>;
+
+    /// Writes as many full matrices as fit in `out`.
+    fn write(&mut self, out: &mut [f64]) -> Result<()>;
+
+    /// Replaces each matrix A by F A Fᴴ, for the given factors F.
+    fn transform(&mut self, factors: &Rows) -> Result<()>;
+
+    /// Takes the factors F of the centres that `compare` measures from.
+    fn set_centres(&mut self, factors: &Rows);
+
+    /// For matrices A given by their factors, the squared norm and the trace of log(F⁻¹ A F⁻ᴴ).
+    /// With `pull`, adds the coordinates of those logarithms, times its weights, to its sums.
+    fn compare(
+        &mut self,
+        factors: &Rows,
+        pull: Option<(Lanes, &mut [Lanes])>,
+    ) -> Result<[Lanes; 2]>;
+}
+
+/// Solvers for matrices of one shape, lent to the items of a parallel pass.
+pub struct Solvers<'a> {
+    shape: Shape,
+    exec: &'a Exec<'a>,
+    idle: Mutex<Vec<Box<dyn Solver + 'a>>>,
+}
+
+impl<'a> Solvers<'a> {
+    pub fn new(shape: Shape, exec: &'a Exec) -> Self {
+        let idle = Mutex::default();
+        Self { shape, exec, idle }
+    }
+
+    pub fn lend<R>(&self, task: impl FnOnce(&mut dyn Solver) -> R) -> R {
+        let idle = self.idle.lock().expect("popping is safe").pop();
+        let mut solver = idle.unwrap_or_else(|| self.create());
+        let result = task(&mut *solver);
+        self.idle.lock().expect("pushing is safe").push(solver);
+        result
+    }
+
+    fn create(&self) -> Box<dyn Solver + 'a> {
+        vectorized!(simd => match self.shape.complex {
+            false => Box::new(Batch::<_, 1>::new(simd, self.shape, self.exec)) as Box<dyn Solver>,
+            true => Box::new(Batch::<_, 2>::new(simd, self.shape, self.exec)),
+        })
+    }
+}
+
+struct Batch<'a, S: Simd, const P: usize> {
+    simd: S,
+    shape: Shape,
+    exec: &'a Exec<'a>,
+    /// Input and output, as the caller lays them out.
+    packed: Vec<f64x8<S>>,
+    matrix: Square<S, P>,
+    has_matrix: bool,
+    /// A Cholesky factor, by rows.
+    factor: Square<S, P>,
+    has_factor: bool,
+    /// A Cholesky factor, by columns.
+    columns: Square<S, P>,
+    eigen: Eigen<S, P>,
+    line: Vec<Entry<S, P>>,
+}
+
+/// Compiles a block for the instruction set of a token.
+macro_rules! with_features {
+    ($simd:expr, $body:block) => {
+        $simd.vectorize(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+
+impl<'a, S: Simd, const P: usize> Batch<'a, S, P> {
+    fn new(simd: S, shape: Shape, exec: &'a Exec) -> Self {
+        Self {
+            simd,
+            shape,
+            exec,
+            packed: vec![f64x8::splat(simd, 0.0); shape.values()],
+            matrix: Square::new(simd, shape.order),
+            has_matrix: false,
+            factor: Square::new(simd, shape.order),
+            has_factor: false,
+            columns: Square::new(simd, shape.order),
+            eigen: Eigen::new(simd, shape.order),
+            line: vec![Entry::zero(simd); shape.order],
+        }
+    }
+
+    fn gather(&mut self, rows: &Rows) {
+        with_features!(self.simd, {
+            lanes::gather(self.simd, rows, &mut self.packed[..rows[0].len()]);
+        })
+    }
+
+    fn scatter(&self, width: usize, out: &mut [f64]) {
+        with_features!(self.simd, {
+            lanes::scatter(&self.packed[..width], out);
+        })
+    }
+
+    fn need_factor(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.has_factor, true) {
+            products::cholesky(self.simd, &self.matrix, &mut self.factor, self.exec)?;
+        }
+        Ok(())
+    }
+
+    fn need_matrix(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.has_matrix, true) {
+            self.transpose_factor();
+            self.multiply_columns()?;
+        }
+        Ok(())
+    }
+
+    fn transpose_factor(&mut self) {
+        with_features!(self.simd, {
+            for j in 0..self.shape.order {
+                self.columns[j][..j].fill(Entry::zero(self.simd));
+                for i in j..self.shape.order {
+                    self.columns[j][i] = self.factor[i][j];
+                }
+            }
+        })
+    }
+
+    fn multiply_columns(&mut self) -> Result<()> {
+        let (matrix, line) = (&mut self.matrix, &mut self.line);
+        products::outer_sum(self.simd, &self.columns, None, matrix, line, self.exec)
+    }
+
+    /// Makes the matrix that has the current eigenvectors and eigenvalues.
+    fn compose(&mut self) -> Result<()> {
+        let (vectors, values) = (&self.eigen.vectors, Some(&self.eigen.values[..]));
+        let (matrix, line) = (&mut self.matrix, &mut self.line);
+        products::outer_sum(self.simd, vectors, values, matrix, line, self.exec)
+    }
+
+    /// Decomposes a positive-definite `matrix` whose factor is in `columns`.
+    fn decompose_definite(&mut self, with_vectors: bool) -> Result<()> {
+        with_features!(self.simd, {
+            let (simd, eigen) = (self.simd, &mut self.eigen);
+            eigen::decompose(simd, &mut self.matrix, eigen, with_vectors, self.exec)?;
+            let (mut least, mut greatest) = (eigen.values[0], eigen.values[0]);
+            for value in &eigen.values {
+                (least, greatest) = (least.min(*value), greatest.max(*value));
+            }
+            let delicate = greatest.simd_gt(least * MAX_FAST_CONDITION);
+            if delicate.any_true() {
+                eigen::decompose_factor(simd, &mut self.columns, delicate, eigen, self.exec)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<S: Simd, const P: usize> Solver for Batch<'_, S, P> {
+    fn read(&mut self, rows: &Rows, shrinkage: f64) -> Result<Health> {
+        with_features!(self.simd, {
+            let (simd, order) = (self.simd, self.shape.order);
+            self.gather(rows);
+            let (packed, matrix) = (&self.packed, &mut self.matrix);
+            let zero = f64x8::splat(simd, 0.0);
+            let mut ridge = zero;
+            for i in 0..order {
+                ridge += packed[P * i * (order + 1)] * (shrinkage / order as f64);
+            }
+            let (mut asymmetry, mut not_finite) = (zero, zero);
+            let (mut least, mut greatest) = (zero + f64::INFINITY, zero);
+            let (half, inverses) = (zero + (1.0 - shrinkage) / 2.0, &mut self.eigen.values);
+            for i in 0..order {
+                let diagonal = packed[P * i * (order + 1)] * (1.0 - shrinkage) + ridge;
+                (least, greatest) = (least.min(diagonal), greatest.max(diagonal));
+                inverses[i] = diagonal.recip();
+                let mut worst = zero;
+                for (j, out) in matrix[i][..=i].iter_mut().enumerate() {
+                    let lower = Entry::<S, P>::load(&packed[P * (i * order + j)..]);
+                    let upper = Entry::load(&packed[P * (j * order + i)..]).conj();
+                    let gap = lower.minus(upper);
+                    not_finite += (gap.0[0] + gap.0[P - 1]) * 0.0;
+                    worst = worst.max(gap.square() * inverses[j]);
+                    *out = lower.scale(half).add_scaled(upper, half);
+                }
+                asymmetry = asymmetry.max(worst * inverses[i]);
+                matrix[i][i] = Entry::real(diagonal);
+            }
+            let pivot = products::cholesky(simd, matrix, &mut self.factor, self.exec)?;
+            let eigenvalue = products::least_eigenvalue(simd, matrix, &self.factor, &mut self.line);
+            let delicate = eigenvalue.simd_lt(MAX_FAST_CONDITION.recip());
+            if delicate.any_true() {
+                let room = [&mut self.columns, &mut self.eigen.vectors];
+                products::refine_cholesky(
+                    simd,
+                    matrix,
+                    &mut self.factor,
+                    delicate,
+                    room,
+                    self.exec,
+                )?;
+            }
+            (self.has_matrix, self.has_factor) = (true, true);
+            let asymmetry = asymmetry.simd_gt(0.0).select(asymmetry, zero) + not_finite;
+            Ok(Health {
+                asymmetry: asymmetry.to_array(),
+                diagonal: [least.to_array(), greatest.to_array()],
+                definiteness: pivot
+                    .simd_lt(eigenvalue)
+                    .select(pivot, eigenvalue)
+                    .to_array(),
+            })
+        })
+    }
+
+    fn load(&mut self, form: Form, rows: &Rows) -> Result<()> {
+        with_features!(self.simd, {
+            (self.has_matrix, self.has_factor) = (form != Form::Factor, form == Form::Factor);
+            if form == Form::Factor {
+                self.set_centres(rows);
+                return Ok(());
+            }
+            self.gather(rows);
+            unpack(&self.packed, FRAC_1_SQRT_2, &mut self.matrix);
+            if form == Form::Entries {
+                return Ok(());
+            }
+            eigen::decompose(
+                self.simd,
+                &mut self.matrix,
+                &mut self.eigen,
+                true,
+                self.exec,
+            )?;
+            for value in &mut self.eigen.values {
+                if form == Form::Root {
+                    *value *= *value;
+                } else {
+                    let exponents = value.max(-MAX_EXPONENT).min(MAX_EXPONENT).to_array();
+                    *value = f64x8::load_array(self.simd, exponents.map(libm::exp));
+                }
+            }
+            self.compose()
+        })
+    }
+
+    fn store(&mut self, form: Form, out: &mut [f64]) -> Result<()> {
+        with_features!(self.simd, {
+            if form == Form::Factor {
+                self.need_factor()?;
+                pack(&self.factor, 1.0, &mut self.packed);
+            } else {
+                self.need_matrix()?;
+                if form != Form::Entries {
+                    self.need_factor()?;
+                    self.transpose_factor();
+                    self.decompose_definite(true)?;
+                    for value in &mut self.eigen.values {
+                        *value = match form {
+                            Form::Root => value.sqrt(),
+                            _ => lanes::ln(*value),
+                        };
+                    }
+                    self.compose()?;
+                }
+                pack(&self.matrix, SQRT_2, &mut self.packed);
+            }
+            self.scatter(self.shape.coordinates(), out);
+            Ok(())
+        })
+    }
+
+    fn write(&mut self, out: &mut [f64]) -> Result<()> {
+        with_features!(self.simd, {
+            self.need_matrix()?;
+            let order = self.shape.order;
+            for i in 0..order {
+                self.matrix[i][i] = Entry::real(self.matrix[i][i].re());
+                for (j, entry) in self.matrix[i][..=i].iter().enumerate() {
+                    self.packed[P * (j * order + i)..][..P].copy_from_slice(&entry.conj().0);
+                    self.packed[P * (i * order + j)..][..P].copy_from_slice(&entry.0);
+                }
+            }
+            self.scatter(self.shape.values(), out);
+            Ok(())
+        })
+    }
+
+    fn transform(&mut self, factors: &Rows) -> Result<()> {
+        self.need_factor()?;
+        self.transpose_factor();
+        self.load(Form::Factor, factors)?;
+        products::multiply(self.simd, &mut self.factor, &self.columns, self.exec)
+    }
+
+    fn set_centres(&mut self, factors: &Rows) {
+        with_features!(self.simd, {
+            self.gather(factors);
+            unpack(&self.packed, 1.0, &mut self.factor);
+        })
+    }
+
+    fn compare(
+        &mut self,
+        factors: &Rows,
+        pull: Option<(Lanes, &mut [Lanes])>,
+    ) -> Result<[Lanes; 2]> {
+        with_features!(self.simd, {
+            let simd = self.simd;
+            self.gather(factors);
+            for i in 0..self.shape.order {
+                let row = &self.packed[row_start::<P>(i)..];
+                for j in 0..i {
+                    self.columns[j][i] = Entry::load(&row[P * j..]);
+                }
+                self.columns[i][..i].fill(Entry::zero(simd));
+                self.columns[i][i] = Entry::real(row[P * i]);
+            }
+            products::whiten(simd, &self.factor, &mut self.columns, self.exec)?;
+            self.multiply_columns()?;
+            self.decompose_definite(pull.is_some())?;
+            let (mut square, mut trace) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
+            for value in &mut self.eigen.values {
+                *value = lanes::ln(*value);
+                square = value.mul_add(*value, square);
+                trace += *value;
+            }
+            if let Some((weights, sums)) = pull {
+                self.compose()?;
+                pack(&self.matrix, SQRT_2, &mut self.packed);
+                let weights = f64x8::load_array(simd, weights);
+                for (sum, value) in sums.iter_mut().zip(&self.packed) {
+                    value
+                        .mul_add(weights, f64x8::load_array(simd, *sum))
+                        .store_array(sum);
+                }
+            }
+            Ok([square.to_array(), trace.to_array()])
+        })
+    }
+}
+
+/// The first coordinate of a row of the lower triangle.
+#[inline(always)]
+fn row_start<const P: usize>(row: usize) -> usize {
+    P * (row * row - row) / 2 + row
+}
+
+/// Lists the lower triangle, with the entries off the diagonal times `scale`.
+#[inline(always)]
+fn pack<S: Simd, const P: usize>(rows: &Square<S, P>, scale: f64, packed: &mut [f64x8<S>]) {
+    let scale = f64x8::splat(packed[0].simd, scale);
+    for i in 0..rows.order {
+        let out = &mut packed[row_start::<P>(i)..];
+        for (out, entry) in out.as_chunks_mut().0.iter_mut().zip(&rows[i][..i]) {
+            *out = entry.scale(scale).0;
+        }
+        out[P * i] = rows[i][i].re();
+    }
+}
+
+/// Fills the lower triangle, with the entries off the diagonal times `scale`.
+#[inline(always)]
+fn unpack<S: Simd, const P: usize>(packed: &[f64x8<S>], scale: f64, rows: &mut Square<S, P>) {
+    let scale = f64x8::splat(packed[0].simd, scale);
+    for i in 0..rows.order {
+        let row = &packed[row_start::<P>(i)..];
+        for (out, parts) in rows[i][..i].iter_mut().zip(row.as_chunks().0) {
+            *out = Entry(*parts).scale(scale);
+        }
+        rows[i][i] = Entry::real(row[P * i]);
+    }
+}

@@ -1,0 +1,58 @@
+"""Random matrices, and the geometry written plainly in NumPy and pyRiemann."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from pyriemann.geometry import distance, mean
+
+METRICS = ["riemannian", "log-euclidean", "cholesky", "root-euclidean", "euclidean"]
+FLAT_METRICS = METRICS[1:]
+PYRIEMANN = {
+    "riemannian": (
+        distance.distance_riemann,
+        lambda X, w: mean.mean_riemann(X, sample_weight=w, tol=1e-11, maxiter=200),
+    ),
+    "log-euclidean": (
+        distance.distance_logeuclid,
+        lambda X, w: mean.mean_logeuclid(X, sample_weight=w),
+    ),
+    "cholesky": (distance.distance_chol, lambda X, w: mean.mean_chol(X, sample_weight=w)),
+    "root-euclidean": (
+        lambda A, B: distance.distance_euclid(function(A, np.sqrt), function(B, np.sqrt)),
+        lambda X, w: mean.mean_poweuclid(X, 0.5, sample_weight=w),
+    ),
+    "euclidean": (distance.distance_euclid, lambda X, w: mean.mean_euclid(X, sample_weight=w)),
+}
+
+REFERENCE = json.loads((Path(__file__).parent / "reference" / "hpd.json").read_text())
+REFERENCE_MATRICES = np.array(REFERENCE["real"]) + 1j * np.array(REFERENCE["imag"])
+
+
+def adjoint(A):
+    return A.conj().swapaxes(-1, -2)
+
+
+def function(A, scalar):
+    values, vectors = np.linalg.eigh(A)
+    return vectors * scalar(values)[..., None, :] @ adjoint(vectors)
+
+
+def gaussian(rng, shape, is_complex):
+    values = rng.standard_normal(shape)
+    return (values + 1j * rng.standard_normal(shape)) / np.sqrt(2) if is_complex else values
+
+
+def wishart(rng, axes, d, is_complex=False, clusters=1, separation=0.4, df=None):
+    """Sample covariances along the leading `axes`. Subject i is from cluster i % clusters."""
+    axes, df = np.atleast_1d(axes), df or 3 * d
+    shifts = gaussian(rng, (clusters, *axes[1:], d, d), is_complex) / np.sqrt(d)
+    mixing = function((shifts + adjoint(shifts)) * separation / 2, np.exp)
+    samples = mixing[np.arange(axes[0]) % clusters] @ gaussian(rng, (*axes, d, df), is_complex)
+    return samples @ adjoint(samples) / df
+
+
+def ill_conditioned(rng, count, d, condition, is_complex=False):
+    vectors = np.linalg.qr(gaussian(rng, (count, d, d), is_complex))[0]
+    matrices = vectors * np.geomspace(1, condition, d) @ adjoint(vectors)
+    return (matrices + adjoint(matrices)) / 2
