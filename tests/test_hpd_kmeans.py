@@ -194,11 +194,11 @@ def test_duplicates_give_k_clusters_or_an_error(rng, metric, fuzziness):
 
 
 @every_engine
-@hard_and_fuzzy
+@pytest.mark.parametrize("fuzziness", [1.0, 1.05])
 def test_restarts_keep_the_least_objective(rng, metric, fuzziness):
-    # Tight clusters leave many local optima.
+    # Merging eight tight clusters into five leaves many local optima.
     X = wishart(rng, 120, 3, clusters=8, separation=2.0, df=300)
-    model = HPDKMeans(8, metric, fuzziness, "random", max_iter=999)
+    model = HPDKMeans(5, metric, fuzziness, "random", max_iter=999)
     inertias = np.array(
         [
             [
