@@ -23,6 +23,7 @@ pub mod error;
 pub mod exec;
 pub mod hpd;
 pub mod inference;
+pub mod hierarchy;
 pub mod intervals;
 pub mod kernels;
 pub mod kmeans;

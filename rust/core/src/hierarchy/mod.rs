@@ -1,0 +1,117 @@
+//! Agglomerative clustering, and its exact truncation sets.
+
+mod build;
+mod groups;
+mod linkage;
+mod sets;
+
+use std::sync::Arc;
+
+pub use linkage::{Linkage, Weights};
+pub use sets::Sets;
+
+use crate::data::Data;
+use crate::exec::Exec;
+use crate::partition::{Partition, order_of_appearance};
+use crate::{Error, Result};
+
+/// One step of a tree. Row i is node i, and step s makes node n + s.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Merge {
+    /// The nodes that merge, in increasing order.
+    pub parts: [usize; 2],
+    /// Their dissimilarity.
+    pub height: f64,
+}
+
+impl Merge {
+    fn new(a: usize, b: usize, height: f64) -> Self {
+        let parts = [a.min(b), a.max(b)];
+        Self { parts, height }
+    }
+}
+
+/// A tree, cut into K clusters after its first n − K merges.
+pub struct Hierarchy {
+    data: Arc<Data>,
+    linkage: Linkage,
+    merges: Vec<Merge>,
+    partition: Partition,
+}
+
+impl Hierarchy {
+    /// Builds the tree and cuts it.
+    pub fn fit(data: Arc<Data>, linkage: Linkage, clusters: usize, exec: &Exec) -> Result<Self> {
+        let merges = build::merges(&data, linkage, exec)?;
+        Self::from_merges(data, linkage, merges, clusters, exec)
+    }
+
+    /// Cuts the [`merges`](Self::merges) of an earlier fit.
+    pub fn from_merges(
+        data: Arc<Data>,
+        linkage: Linkage,
+        merges: Vec<Merge>,
+        clusters: usize,
+        exec: &Exec,
+    ) -> Result<Self> {
+        let distinct = 1 + merges.iter().filter(|merge| merge.height > 0.0).count();
+        if !(1..=distinct).contains(&clusters) {
+            return Err(Error::Invalid(format!(
+                "n_clusters must be from 1 to the number of distinct rows, {distinct}, got {clusters}"
+            )));
+        }
+        let partition = Partition::new(&data, cut(&merges, clusters), clusters, exec)?;
+        Ok(Self {
+            data,
+            linkage,
+            merges,
+            partition,
+        })
+    }
+
+    /// All n − 1 merges, in order.
+    pub fn merges(&self) -> &[Merge] {
+        &self.merges
+    }
+
+    /// The rows of SciPy's linkage matrix: two nodes, their plain or `squared` distance, and the
+    /// size of their union.
+    pub fn linkage_matrix(&self, squared: bool) -> Vec<[f64; 4]> {
+        let take_root = !squared && !matches!(self.linkage, Linkage::Mean(_));
+        let sizes = sizes(&self.merges);
+        let rows = self.merges.iter().zip(&sizes[self.data.rows()..]);
+        rows.map(|(&Merge { parts, height }, &size)| {
+            let height = if take_root { height.sqrt() } else { height };
+            [parts[0] as f64, parts[1] as f64, height, size as f64]
+        })
+        .collect()
+    }
+}
+
+/// The rows under each node.
+fn sizes(merges: &[Merge]) -> Vec<usize> {
+    let mut sizes = vec![1; merges.len() + 1];
+    for merge in merges {
+        sizes.push(sizes[merge.parts[0]] + sizes[merge.parts[1]]);
+    }
+    sizes
+}
+
+/// The labels of the rows, numbered by first appearance.
+fn cut(merges: &[Merge], clusters: usize) -> Vec<u32> {
+    let rows = merges.len() + 1;
+    let mut labels = vec![0; rows + merges.len()];
+    for (step, merge) in merges.iter().enumerate().rev() {
+        let label = labels[rows + step];
+        let undone = merges.len() - step;
+        labels[merge.parts[0]] = label;
+        labels[merge.parts[1]] = if undone < clusters {
+            undone as u32
+        } else {
+            label
+        };
+    }
+    labels.truncate(rows);
+    let numbers = order_of_appearance(&labels, clusters);
+    labels.iter().map(|old| numbers[*old as usize]).collect()
+}
