@@ -117,7 +117,10 @@ def _objects_as_floats(array: NDArray[Any], name: str, names: Names) -> Floats:
     if foreign:
         found = ", ".join(sorted(kind.__name__ for kind in foreign))
         where = f" in {_locate(holds(foreign), names)}" if array.ndim == 2 else ""
-        raise TypeError(f"{name} must hold only numbers, but has values of type {found}{where}")
+        raise TypeError(
+            f"{name} must hold only numbers, but has values of type {found}{where}: "
+            "the argument must be free of strings and of all else that is not a number"
+        )
     return (np.where(holds(missing), np.nan, array) if missing else array).astype(np.float64)
 
 
