@@ -4,6 +4,7 @@ from . import hpd
 from ._core import __version__
 from ._covariance import CovarianceEstimate, estimate_covariance, split_sample
 from ._estimator import ConvergenceWarning
+from ._hierarchy import AgglomerativeClustering
 from ._hpd_kmeans import HPDKMeans
 from ._inference import InferenceTable
 from ._kmeans import KMeans
@@ -13,6 +14,7 @@ from ._table import Table
 
 __all__ = [
     "AR1",
+    "AgglomerativeClustering",
     "CompoundSymmetry",
     "ConfidenceInterval",
     "ConvergenceWarning",

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 mod covariance;
 mod data;
 mod engine;
+mod hierarchy;
 mod hpd;
 mod kmeans;
 mod outcome;
@@ -21,6 +22,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     covariance::register(module)?;
     engine::register(module)?;
     outcome::register(module)?;
+    hierarchy::register(module)?;
     kmeans::register(module)?;
     hpd::register(module)?;
     data::register(module)

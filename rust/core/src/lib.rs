@@ -21,9 +21,10 @@
 pub mod data;
 pub mod error;
 pub mod exec;
+pub mod hierarchy;
 pub mod hpd;
 pub mod inference;
-pub mod hierarchy;
+pub mod inference;
 pub mod intervals;
 pub mod kernels;
 pub mod kmeans;

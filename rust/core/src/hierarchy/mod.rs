@@ -8,12 +8,14 @@ mod sets;
 use std::sync::Arc;
 
 pub use linkage::{Linkage, Weights};
-pub use sets::Sets;
 
 use crate::data::Data;
 use crate::exec::Exec;
+use crate::line::{Contrast, Motion};
 use crate::partition::{Partition, order_of_appearance};
+use crate::selection::{Clustering, Selection, Settings};
 use crate::{Error, Result};
+use sets::Sets;
 
 /// One step of a tree. Row i is node i, and step s makes node n + s.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,8 +42,9 @@ pub struct Hierarchy {
 }
 
 impl Hierarchy {
-    /// Builds the tree and cuts it.
+    /// Builds the tree and cuts it into one cluster or more.
     pub fn fit(data: Arc<Data>, linkage: Linkage, clusters: usize, exec: &Exec) -> Result<Self> {
+        data.check_distinct_rows(clusters, exec)?;
         let merges = build::merges(&data, linkage, exec)?;
         Self::from_merges(data, linkage, merges, clusters, exec)
     }
@@ -54,12 +57,6 @@ impl Hierarchy {
         clusters: usize,
         exec: &Exec,
     ) -> Result<Self> {
-        let distinct = 1 + merges.iter().filter(|merge| merge.height > 0.0).count();
-        if !(1..=distinct).contains(&clusters) {
-            return Err(Error::Invalid(format!(
-                "n_clusters must be from 1 to the number of distinct rows, {distinct}, got {clusters}"
-            )));
-        }
         let partition = Partition::new(&data, cut(&merges, clusters), clusters, exec)?;
         Ok(Self {
             data,
@@ -85,6 +82,32 @@ impl Hierarchy {
             [parts[0] as f64, parts[1] as f64, height, size as f64]
         })
         .collect()
+    }
+}
+
+impl Clustering for Hierarchy {
+    fn data(&self) -> &Data {
+        &self.data
+    }
+
+    fn partition(&self) -> &Partition {
+        &self.partition
+    }
+
+    fn selection<'a>(
+        &'a self,
+        contrast: &'a Contrast,
+        _settings: Settings,
+        exec: &'a Exec,
+    ) -> Result<Box<dyn Selection + 'a>> {
+        match &contrast.motion {
+            Motion::ByCluster(rates) => Ok(Box::new(Sets {
+                hierarchy: self,
+                rates,
+                exec,
+            })),
+            Motion::ByRow(_) => Err(Error::Invalid("row_cov must be compound symmetric".into())),
+        }
     }
 }
 

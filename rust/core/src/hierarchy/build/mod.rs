@@ -18,7 +18,9 @@ use crate::kernels::LANES;
 /// The n − 1 merges, in order.
 pub fn merges(data: &Data, linkage: Linkage, exec: &Exec) -> Result<Vec<Merge>> {
     let mut merges = match linkage {
-        _ if linkage.needs_matrix() || matrix_is_faster(data, linkage) => matrix::merges(data, linkage, exec),
+        _ if linkage.needs_matrix() || matrix_is_faster(data, linkage) => {
+            matrix::merges(data, linkage, exec)
+        }
         Linkage::Single => spanning::merges(data, exec),
         _ => centres::merges(data, linkage, exec),
     }?;

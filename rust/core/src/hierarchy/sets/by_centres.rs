@@ -14,19 +14,18 @@ use crate::hierarchy::Linkage;
 use crate::hierarchy::groups::{Groups, Lanes, distances};
 use crate::intervals::Interval;
 use crate::kernels::LANES;
-use crate::line::Line;
 use crate::{Result, vectorized};
 
 const MOST_TASKS: usize = 16;
 /// The blocks of one team that share a pass over the other.
 const BLOCKS_PER_PASS: usize = 4;
 
-/// What the groups of two teams remove from each line.
+/// What the groups of two teams remove from each line, given by its rows' projections.
 pub fn removed(
     data: &Data,
     forest: &Forest,
     teams: [&Team; 2],
-    lines: &[Line],
+    lines: &[&[f64]],
     exec: &Exec,
 ) -> Result<Vec<Removed>> {
     let [from, to] = teams.map(|team| Side::new(data, forest.linkage, team, lines));
@@ -70,7 +69,7 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(data: &Data, linkage: Linkage, team: &'a Team, lines: &[Line]) -> Self {
+    fn new(data: &Data, linkage: Linkage, team: &'a Team, lines: &[&[f64]]) -> Self {
         let mut groups = Groups::of_rows(data, team.rows.iter().copied(), team.nodes.len());
         for (slot, union) in (team.rows.len()..).zip(&team.unions) {
             let sizes = union.parts.map(|part| team.nodes[part].size as f64);
@@ -79,7 +78,7 @@ impl<'a> Side<'a> {
         let mut projections = vec![Lanes::default(); team.peaks.len() * lines.len()];
         for (index, line) in lines.iter().enumerate() {
             let mean = |a, b, share| a + share * (b - a);
-            let values = team.fold(|place| line.projection[team.rows[place]], mean);
+            let values = team.fold(|place| line[team.rows[place]], mean);
             for (block, values) in values.chunks(LANES).enumerate() {
                 projections[block * lines.len() + index][..values.len()].copy_from_slice(values);
             }

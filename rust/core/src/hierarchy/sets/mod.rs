@@ -10,45 +10,73 @@ mod forest;
 mod removed;
 
 use self::forest::Forest;
+use self::removed::Removed;
 use super::Hierarchy;
 use crate::Result;
-use crate::data::Data;
 use crate::exec::Exec;
 use crate::intervals::{Interval, IntervalSet};
 use crate::line::Line;
+use crate::selection::{Explorer, Selection, Truncation};
 
-/// What the lines of one comparison share.
+/// The selection event, for clusters that move at `rates`.
 pub struct Sets<'a> {
-    data: &'a Data,
-    forest: Forest,
-    exec: &'a Exec<'a>,
+    pub hierarchy: &'a Hierarchy,
+    pub rates: &'a [f64],
+    pub exec: &'a Exec<'a>,
 }
 
-impl<'a> Sets<'a> {
-    /// For clusters that move at `rates`.
-    pub fn new(hierarchy: &'a Hierarchy, rates: &[f64], exec: &'a Exec) -> Result<Self> {
-        let (data, forest) = (&hierarchy.data, Forest::new(hierarchy, rates));
-        Ok(Self { data, forest, exec })
-    }
-
-    /// The truncation set of each line.
-    pub fn along(&self, lines: &[Line]) -> Result<Vec<IntervalSet>> {
-        let Self { data, forest, exec } = self;
-        let find = if forest.linkage.needs_matrix() {
+impl Sets<'_> {
+    /// The event on each of the lines with these projections.
+    fn find(&self, lines: &[&[f64]]) -> Result<Vec<Event>> {
+        let (data, forest) = (
+            &self.hierarchy.data,
+            Forest::new(self.hierarchy, self.rates),
+        );
+        let search = if forest.linkage.needs_matrix() {
             by_rows::removed
         } else {
             by_centres::removed
         };
-        let whole = |line: &Line| Interval::new(line.start, f64::INFINITY).into();
-        let mut sets: Vec<IntervalSet> = lines.iter().map(whole).collect();
+        let mut events = vec![Event(Vec::new()); lines.len()];
         for (index, to) in forest.teams.iter().enumerate() {
             for from in &forest.teams[..index] {
-                let removed = find(data, forest, [from, to], lines, exec)?;
-                for ((removed, line), set) in removed.iter().zip(lines).zip(&mut sets) {
-                    removed.cut(set, (from.rate - to.rate) * line.speed);
+                let removed = search(data, &forest, [from, to], lines, self.exec)?;
+                for (event, removed) in events.iter_mut().zip(removed) {
+                    event.0.push((from.rate - to.rate, removed));
                 }
             }
         }
-        Ok(sets)
+        Ok(events)
+    }
+}
+
+impl Selection for Sets<'_> {
+    fn explorer<'a>(&'a self, line: Line<'a>) -> Result<Box<dyn Explorer + 'a>> {
+        Ok(Box::new(self.find(&[line.projection])?[0].truncation(line)))
+    }
+
+    fn on_lines(&self, projections: &[&[f64]]) -> Result<Vec<Box<dyn Selection>>> {
+        let events = self.find(projections)?.into_iter();
+        Ok(events.map(|event| Box::new(event) as _).collect())
+    }
+}
+
+/// For every two teams, the difference in their rates and what they remove from one line.
+#[derive(Clone)]
+struct Event(Vec<(f64, Removed)>);
+
+impl Event {
+    fn truncation(&self, line: Line) -> Truncation {
+        let mut set = IntervalSet::from(Interval::new(line.start, f64::INFINITY));
+        for (rate, removed) in &self.0 {
+            removed.cut(&mut set, rate * line.speed);
+        }
+        set.into()
+    }
+}
+
+impl Selection for Event {
+    fn explorer<'a>(&'a self, line: Line<'a>) -> Result<Box<dyn Explorer + 'a>> {
+        Ok(Box::new(self.truncation(line)))
     }
 }

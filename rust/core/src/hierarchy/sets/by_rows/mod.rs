@@ -18,18 +18,17 @@ use crate::exec::Exec;
 use crate::hierarchy::Linkage;
 use crate::hierarchy::groups::{Groups, Lanes, distances};
 use crate::kernels::LANES;
-use crate::line::Line;
 use crate::{Result, vectorized};
 
 /// The blocks of rows that share one pass over the other team.
 const BLOCKS_PER_TASK: usize = 2;
 
-/// What the groups of two teams remove from each line.
+/// What the groups of two teams remove from each line, given by its rows' projections.
 pub fn removed(
     data: &Data,
     forest: &Forest,
     teams: [&Team; 2],
-    lines: &[Line],
+    lines: &[&[f64]],
     exec: &Exec,
 ) -> Result<Vec<Removed>> {
     let squares = squared_distances(data, teams, exec)?;
@@ -90,13 +89,13 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(linkage: Linkage, team: &'a Team, line: &Line) -> Self {
+    fn new(linkage: Linkage, team: &'a Team, line: &[f64]) -> Self {
         let project = |extreme: fn(f64, f64) -> f64| {
             let join = |a, b, share| match linkage {
                 Linkage::Complete => extreme(a, b),
                 _ => a + share * (b - a),
             };
-            let values = team.fold(|place| line.projection[team.rows[place]], join);
+            let values = team.fold(|place| line[team.rows[place]], join);
             Lanes::pack(values.into_iter(), 0.0)
         };
         Self {
