@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 SETTLE_SECONDS = 0.15
 
 
-def best_time(work: Callable[[], object], seconds: float = 0.5) -> float:
+def best_time(work: Callable[[], object], seconds: float = 0.5, settle: bool = True) -> float:
     """The shortest time of `work`, repeated for about `seconds`."""
-    time.sleep(SETTLE_SECONDS)
+    time.sleep(SETTLE_SECONDS * settle)
     times: list[float] = []
     while sum(times) < seconds or (len(times) < 3 and sum(times) < 6 * seconds):
         start = time.perf_counter()

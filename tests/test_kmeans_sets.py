@@ -31,14 +31,14 @@ def test_values_from_r(case):
 
 
 def lloyd_path(X, init, max_iter):
-    """Every assignment of Lloyd's algorithm, written out plainly."""
+    """Every step of Lloyd's algorithm: its labels, and those before empty clusters are refilled."""
     centres, path = X[init], []
-    while len(path) <= max_iter and not (len(path) > 1 and path[-1] == path[-2]):
+    while len(path) <= max_iter and not (len(path) > 1 and path[-1][0] == path[-2][0]):
         distances = ((X[:, None] - centres) ** 2).sum(axis=2)
         labels, own = distances.argmin(axis=1), distances.min(axis=1)
         for empty in np.setdiff1d(range(len(init)), labels):
             labels[np.argmax(np.where(np.bincount(labels)[labels] > 1, own, -1))] = empty
-        path.append(labels.tolist())
+        path.append((labels.tolist(), distances.argmin(axis=1).tolist()))
         centres = np.array([X[labels == k].mean(axis=0) for k in range(len(init))])
     return path
 
@@ -66,7 +66,7 @@ def test_path_set_is_where_every_step_repeats(shape, seed):
     init = rng.permutation(len(X))[:k]
     fit = pc.KMeans(k, init=init, max_iter=max_iter).fit(X)
     path = lloyd_path(X, init, max_iter)
-    assert (fit.labels_.tolist(), fit.n_iter_) == (path[-1], len(path) - 1)
+    assert (fit.labels_.tolist(), fit.n_iter_) == (path[-1][0], len(path) - 1)
     a, b, cov, features, U = hypothesis(rng, X, k)
     result = fit.test(a, b, features, cov=cov, row_cov=U, conditioning="path")
     z, at = line(X, fit.labels_, a, b, cov, features, U)
@@ -111,12 +111,12 @@ def test_refilling_an_emptied_cluster_is_part_of_the_event(seed):
     init = [0, 1, 2]
     fit = pc.KMeans(3, init=init).fit(X)
     path, cov = lloyd_path(X, init, 300), np.eye(2)
-    assert (fit.labels_.tolist(), path[0].count(1)) == (path[-1], 1)
+    assert (fit.labels_.tolist(), path[0][1].count(1)) == (path[-1][0], 0)
     _, at = line(X, fit.labels_, 0, 1, cov)
     result = fit.test(0, 1, cov=cov, conditioning="path")
     assert_set_is(result, lambda t: lloyd_path(at(t), init, 300) == path)
     result = fit.test(0, 1, cov=cov, rtol=0)
-    assert_set_is(result, lambda t: lloyd_path(at(t), init, 300)[-1] == path[-1])
+    assert_set_is(result, lambda t: lloyd_path(at(t), init, 300)[-1][0] == path[-1][0])
 
 
 @pytest.mark.parametrize("seed", range(10))

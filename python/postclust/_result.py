@@ -124,7 +124,7 @@ class Result:
         # On a tie, the set holds the statistic itself but no stretch around it.
         if self.df and not any(low <= 0 <= high for low, high in stretches):
             stretches = sorted([*stretches, (0.0, 0.0)])
-        return np.add(np.reshape(stretches, (-1, 2)), self.statistic, dtype=np.float64)
+        return np.asarray(np.reshape(stretches, (-1, 2)) + self.statistic)
 
     @property
     def exact(self) -> bool:

@@ -74,7 +74,7 @@ impl<P: Probe> Search<P> {
         let blur = RESOLUTION * (self.unit + offset.abs());
         if let Some(gap) = unknown.part_at(offset) {
             // Neighbouring pieces find their shared end to within rounding; close the crack.
-            let crack = (offset - gap.low).min(gap.high - offset) * 1e-3 + 4.0 * blur;
+            let crack = 4.0 * blur;
             if stretch.low - gap.low <= crack {
                 stretch.low = stretch.low.min(gap.low);
             }

@@ -72,7 +72,22 @@ pub fn best(endings: &[Ending], offset: f64) -> usize {
 /// The quadratics that stay at or above 0 while `winner` is the best.
 pub fn leads(endings: &[Ending], winner: usize) -> impl Iterator<Item = Quadratic> {
     let rivals = (0..endings.len()).filter(move |run| *run != winner && is_first(endings, *run));
-    rivals.map(move |rival| endings[rival].squares - endings[winner].squares)
+    // Partitions that split the moving groups alike change at the same rate, but for rounding.
+    let change = |a: f64, b: f64| {
+        if (a - b).abs() > 1e-11 * a.abs() {
+            a - b
+        } else {
+            0.0
+        }
+    };
+    rivals.map(move |rival| {
+        let (rival, winner) = (endings[rival].squares, endings[winner].squares);
+        Quadratic {
+            constant: rival.constant - winner.constant,
+            linear: change(rival.linear, winner.linear),
+            square: change(rival.square, winner.square),
+        }
+    })
 }
 
 fn is_first(endings: &[Ending], run: usize) -> bool {

@@ -47,20 +47,38 @@ impl Stability<'_> {
         if self.seeding.rounds.is_empty() {
             return Ok(stretch);
         }
-        let cloud = self.cloud();
+        let (cloud, data) = (self.cloud(), self.slide.data);
+        // Far out, steps must grow with the offset, or the search would never reach the horizon.
+        let travelled = self.offset.abs() * self.slide.pace();
+        let far_leeway = if travelled > data.radius() {
+            travelled / 8.0
+        } else {
+            0.0
+        };
         for (index, round) in self.seeding.rounds.iter().enumerate() {
             self.slide.exec.check()?;
             let (centres, chosen) = (&self.seeding.rows[..=index], self.seeding.rows[index + 1]);
+            let wanted = Interval::symmetric(self.reach).intersect(stretch);
+            let is_short = |leeway: f64, least: f64| {
+                leeway < least.max(far_leeway) && self.within(leeway).intersect(wanted) != wanted
+            };
+            let mut rival_pace = None;
             for draw in &round.draws {
-                stretch = stretch.intersect(self.draw(draw, centres));
+                if rival_pace.is_none() && is_short(draw.leeway, 0.0) {
+                    let distances =
+                        self.nearest(centres, &mut Allowed::Stretch(Interval::symmetric(0.0)))?;
+                    rival_pace = Some(
+                        distances
+                            .iter()
+                            .fold(0.0, |most, d| d.square.max(most))
+                            .sqrt(),
+                    );
+                }
+                stretch = stretch.intersect(self.draw(draw, centres, rival_pace));
             }
             let leeway = self.choice_leeway(round, centres, chosen, cloud);
             let mut choice = self.within(leeway);
-            let wanted = stretch.intersect(Interval::symmetric(self.reach));
-            let data = self.slide.data;
-            if leeway < EXACT_BELOW * data.radius() / data.rows() as f64
-                && choice.intersect(wanted) != wanted
-            {
+            if is_short(leeway, EXACT_BELOW * data.radius() / data.rows() as f64) {
                 choice = choice.hull(self.exact_choice(round, centres, chosen)?);
             }
             stretch = stretch.intersect(choice);
@@ -73,17 +91,30 @@ impl Stability<'_> {
         Interval::symmetric(leeway / self.slide.pace()).shifted(self.offset)
     }
 
-    fn draw(&self, draw: &Draw, centres: &[usize]) -> Interval {
+    /// Where a draw has the same winner. No row leaves its nearest centre faster than `rival_pace`.
+    fn draw(&self, draw: &Draw, centres: &[usize], rival_pace: Option<f64>) -> Interval {
         let distances = |row| {
             centres
                 .iter()
                 .map(move |centre| self.slide.distance(row, *centre))
         };
         let mut stretch = self.within(draw.leeway);
-        if draw.close_rivals.is_empty() {
+        if draw.close_rivals.is_empty() && rival_pace.is_none() {
             return stretch;
         }
         let winning: Vec<_> = distances(draw.winner.row).collect();
+        if let Some(pace) = rival_pace {
+            let least = winning
+                .iter()
+                .fold(f64::INFINITY, |least, d| d.at(self.offset).min(least));
+            let floor = (least.max(0.0).sqrt() - draw.leeway).powi(2);
+            let mut longer = Interval::symmetric(draw.leeway / pace).shifted(self.offset);
+            for mut distance in winning.iter().copied() {
+                distance.constant -= floor;
+                longer = longer.intersect(distance.holds_around(self.offset));
+            }
+            stretch = stretch.hull(longer);
+        }
         for rival in &draw.close_rivals {
             // The rival is never farther from the centres than from the one nearest to it now.
             let nearest = distances(rival.row)
@@ -146,23 +177,14 @@ impl Stability<'_> {
     /// The stretch on which every row keeps its nearest centre, whichever candidate is added, and
     /// the chosen candidate keeps its lead.
     fn exact_choice(&self, round: &Round, centres: &[usize], chosen: usize) -> Result<Interval> {
-        let (slide, mut panel) = (self.slide, Panel::default());
-        let mut allowed = Allowed::Stretch(Interval::symmetric(4.0 * HORIZON * slide.line.unit));
+        let mut allowed =
+            Allowed::Stretch(Interval::symmetric(4.0 * HORIZON * self.slide.line.unit));
         let (mut potentials, mut least) = (Vec::new(), Quadratic::default());
         for (index, (candidate, _)) in round.candidates.iter().enumerate() {
-            let points = [centres, &[*candidate]].concat();
-            let assignment = Assignment {
-                centres: Centres::of_rows(slide.data, slide.pairs, &points, &mut panel),
-                courses: &points
-                    .iter()
-                    .map(|row| slide.course(*row))
-                    .collect::<Vec<_>>(),
-                offset: self.offset,
-            };
-            let (rows, mut verdict) = (Rows::Span(0..slide.data.rows()), Verdict::with_distances());
-            slide.judge(&assignment, rows, &mut allowed, &mut verdict)?;
-            let distances = verdict.distances.into_iter().flatten();
-            let potential = distances.fold(Quadratic::default(), |sum, one| sum + one);
+            let distances = self.nearest(&[centres, &[*candidate]].concat(), &mut allowed)?;
+            let potential = distances
+                .into_iter()
+                .fold(Quadratic::default(), |sum, one| sum + one);
             potentials.push(potential * seeding::tie_weight(index));
             if *candidate == chosen {
                 least = potentials[index];
@@ -172,5 +194,25 @@ impl Stability<'_> {
             .into_iter()
             .for_each(|potential| allowed.require(potential - least));
         Ok(allowed.hull().shifted(self.offset))
+    }
+
+    /// Each row's squared distance to the nearest of some rows, about the offset. Narrows `allowed`
+    /// to where that one stays the nearest.
+    fn nearest(&self, points: &[usize], allowed: &mut Allowed) -> Result<Vec<Quadratic>> {
+        let (slide, mut panel, mut verdict) =
+            (self.slide, Panel::default(), Verdict::with_distances());
+        let courses: Vec<_> = points.iter().map(|row| slide.course(*row)).collect();
+        let assignment = Assignment {
+            centres: Centres::of_rows(slide.data, slide.pairs, points, &mut panel),
+            courses: &courses,
+            offset: self.offset,
+        };
+        slide.judge(
+            &assignment,
+            Rows::Span(0..slide.data.rows()),
+            allowed,
+            &mut verdict,
+        )?;
+        Ok(verdict.distances.unwrap_or_default())
     }
 }

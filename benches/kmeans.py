@@ -1,0 +1,197 @@
+"""k-means and its tests beside scikit-learn: `python benches/kmeans.py [part ...]`."""
+
+import resource
+import subprocess
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import best_time, duration, gaussian_clusters, print_table
+
+import postclust as pc
+
+SHAPES = [(150, 10, 3), (10_000, 50, 5), (100_000, 20, 5), (1_000_000, 50, 10)]
+PBMC_ROWS = [291, 211, 104, 244]
+Row = list[object]
+
+
+def peer(n_clusters: int, **options: Any) -> Any:
+    from sklearn.cluster import KMeans
+
+    return KMeans(n_clusters, **options)
+
+
+def peer_from_rows(X: Any, rows: list[int], fit: pc.KMeans) -> float:
+    """The time of scikit-learn's faster algorithm from the same rows, which must agree."""
+    times = []
+    for algorithm in ["lloyd", "elkan"]:
+        model = peer(len(rows), init=X[rows], n_init=1, tol=0, algorithm=algorithm)
+        times.append(best_time(lambda model=model: model.fit(X), 0.3))
+        agreement = np.mean(model.labels_ == fit.labels_)
+        assert agreement > 0.999, f"the labels agree on only {agreement:.2%} of the rows"
+    return min(times)
+
+
+def path_row(n: int, q: int, k: int, separation: float) -> Row:
+    X, rows = gaussian_clusters(n, q, k, separation), list(range(k))
+    fit = pc.KMeans(k, init=rows).fit(X)
+    ours = best_time(lambda: pc.KMeans(k, init=rows).fit(X).test(0, 1, cov=1.0, conditioning="path"))
+    theirs = peer_from_rows(X, rows, fit)
+    clusters = "yes" if separation else "no"
+    times = duration(ours), duration(theirs), f"{ours / theirs:.3f}"
+    return [f"{n:,} × {q}, {k}", clusters, fit.n_iter_, *times]
+
+
+def path(shapes: list[tuple[int, int, int]] = SHAPES[:3]) -> None:
+    """A fit from given rows with one path test, against the same fit alone."""
+    header = ["n × q, K", "clusters", "moves", "fit and test", "scikit-learn's fit", "ratio"]
+    print_table(header, (path_row(*shape, gap) for shape in shapes for gap in [4.5, 0]))
+
+
+def path_large() -> None:
+    path(SHAPES[3:])
+
+
+def memory() -> None:
+    """The peak memory that a fit and a test add, each in a fresh process."""
+
+    def row(separation: float, default: bool) -> Row:
+        code = f"import kmeans; print(kmeans.extra_memory({separation}, {default}))"
+        extra = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent)
+        return ["default" if default else "path", "yes" if separation else "no", extra.decode().strip()]
+
+    cases = [(4.5, False), (0, False), (4.5, True)]
+    header = ["1,000,000 × 50, 10", "clusters", "extra peak memory ÷ data"]
+    print_table(header, (row(*case) for case in cases))
+
+
+def extra_memory(separation: float, default: bool) -> str:
+    warnings.simplefilter("ignore", pc.ConvergenceWarning)
+    n, q, k = SHAPES[3]
+    X = np.random.default_rng(0).standard_normal((n, q))
+    X[np.arange(n), np.arange(n) % k] += separation / np.sqrt(2)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if default:
+        pc.KMeans(k).fit(X).test(0, 1)
+    else:
+        pc.KMeans(k, init=list(range(k))).fit(X).test(0, 1, cov=1.0, conditioning="path")
+    return f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / X.nbytes:.2f}"
+
+
+def default() -> None:
+    """The default fit with one default test, against the default fit alone, over several seeds."""
+
+    def row(n: int, q: int, k: int) -> Row:
+        X, seeds = gaussian_clusters(n, q, k), range(10 if n < 1e6 else 3)
+        ours = best_time(lambda: [pc.KMeans(k, random_state=s).fit(X).test(0, 1) for s in seeds])
+        theirs = best_time(lambda: [peer(k, random_state=s).fit(X) for s in seeds], 0.1)
+        times = duration(ours / len(seeds)), duration(theirs / len(seeds))
+        return [f"{n:,} × {q}, {k}", *times, f"{ours / theirs:.2f}"]
+
+    header = ["n × q, K", "default fit and test", "scikit-learn's default fit", "ratio"]
+    print_table(header, (row(*shape) for shape in SHAPES))
+
+
+def noise() -> None:
+    """One default test where there are no clusters, against our own fit."""
+
+    def row(n: int, q: int, k: int) -> Row:
+        ratios, loose = [], 0
+        for seed in range(40):
+            X = gaussian_clusters(n, q, k, 0, seed)
+            fit = pc.KMeans(k).fit(X)
+            if fit.converged_ and len(ratios) < 9:
+                loose += bool(fit.test(0, 1).note)
+                fitting = best_time(lambda X=X: pc.KMeans(k).fit(X), 0.01, settle=False)
+                both = best_time(lambda X=X: pc.KMeans(k).fit(X).test(0, 1), 0.01, settle=False)
+                ratios.append(both / fitting - 1)
+        return [f"{n:,} × {q}, {k}", len(ratios), f"{np.median(ratios):.1f}", f"{max(ratios):.1f}", loose]
+
+    header = ["n × q, K", "converged fits", "median test ÷ fit", "worst", "not within rtol"]
+    shapes = [(1_000, 10, 3), (10_000, 10, 3), (100_000, 10, 3), (1_000, 50, 5), (10_000, 50, 5)]
+    print_table(header, (row(*shape) for shape in shapes))
+
+
+def table_row(name: str, X: Any, k: int, rows: list[int] | None) -> Row:
+    def table(**options: Any) -> pc.Table:
+        return pc.KMeans(k, init=rows or "k-means++").fit(X).test_features(**options)
+
+    found = table()
+    ours, intervals = best_time(table), best_time(lambda: table(confidence_level=0.95))
+    start = {"init": X[rows], "n_init": 1, "tol": 0} if rows else {"random_state": 0}
+    theirs = best_time(lambda: peer(k, **start).fit(X))
+    loose = sum("budget" in note for note in found["note"])
+    ratios = f"{ours / theirs:.1f}", f"{intervals / ours:.2f}"
+    return [name, f"{len(found):,}", duration(ours), duration(theirs), *ratios, loose]
+
+
+TABLE_HEADER = [
+    "data",
+    "tests",
+    "fit and table",
+    "scikit-learn's fit",
+    "ratio",
+    "with intervals ÷ without",
+    "not within rtol",
+]
+
+
+def pbmc() -> None:
+    """Every pair and gene of scanpy's blood cells: time, and the markers of B against T cells."""
+    import scanpy
+
+    raw = scanpy.datasets.pbmc68k_reduced().raw
+    X, genes = raw.X.toarray().astype(np.float64), list(raw.var_names)
+    starts = {"given rows": PBMC_ROWS, "defaults": None}
+    print_table(TABLE_HEADER, (table_row(f"pbmc, {k}", X, 4, rows) for k, rows in starts.items()))
+
+    def power() -> Iterator[Row]:
+        for name, rows in starts.items():
+            fit = pc.KMeans(4, init=rows or "k-means++").fit(X)
+            b_cells, t_cells = (fit.cluster_centers_[:, genes.index(g)].argmax() for g in ["CD79A", "CD3D"])
+            for conditioning in ["path", "labels"]:
+                table = fit.test_features(b_cells, t_cells, conditioning=conditioning)
+                found, marker = np.sum(table["adjusted_pvalue"] <= 0.05), genes.index("CD79A")
+                yield [name, conditioning, found, f"{table['pvalue'][marker]:.2g}"]
+
+    print_table(["start", "conditioning", "genes at 5% FDR", "p of CD79A"], power())
+
+
+def table_large() -> None:
+    X = gaussian_clusters(100_000, 200, 8)
+    print_table(TABLE_HEADER, [table_row("100,000 × 200, 8", X, 8, None)])
+
+
+def quality() -> None:
+    """The mean inertia of the default fit as a share of scikit-learn's, over 100 seeds."""
+    from sklearn import datasets
+
+    def row(name: str, X: Any, k: int) -> Row:
+        ours = [pc.KMeans(k, random_state=seed).fit(X).inertia_ for seed in range(100)]
+        theirs = [peer(k, random_state=seed).fit(X).inertia_ for seed in range(100)]
+        ratio = np.mean(ours) / np.mean(theirs)
+        error = np.hypot(np.std(ours), np.std(theirs)) / 10 / np.mean(theirs)
+        return [name, k, f"{ratio:.3f} ± {error:.3f}"]
+
+    cases = [
+        ("iris", datasets.load_iris().data, 3),
+        ("wine", datasets.load_wine().data, 3),
+        ("breast cancer", datasets.load_breast_cancer().data, 6),
+        ("digits", datasets.load_digits().data, 10),
+        ("Gaussian, 2,000 × 20", gaussian_clusters(2000, 20, 8), 8),
+        ("Gaussian grid, 2,000 × 2", gaussian_clusters(2000, 2, 25, 6), 25),
+        ("no clusters, 2,000 × 5", gaussian_clusters(2000, 5, 4, 0), 4),
+    ]
+    print_table(["data", "K", "inertia ÷ scikit-learn's"], (row(*case) for case in cases))
+
+
+PARTS = [path, path_large, memory, default, noise, pbmc, table_large, quality]
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", pc.ConvergenceWarning)
+    parts = {part.__name__: part for part in PARTS}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
