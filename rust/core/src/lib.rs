@@ -24,7 +24,6 @@ pub mod exec;
 pub mod hierarchy;
 pub mod hpd;
 pub mod inference;
-pub mod inference;
 pub mod intervals;
 pub mod kernels;
 pub mod kmeans;
