@@ -3,6 +3,7 @@
 from . import hpd
 from ._core import __version__
 from ._covariance import CovarianceEstimate, estimate_covariance, split_sample
+from ._custom import CustomClustering
 from ._estimator import ConvergenceWarning
 from ._hierarchy import AgglomerativeClustering
 from ._hpd_kmeans import HPDKMeans
@@ -19,6 +20,7 @@ __all__ = [
     "ConfidenceInterval",
     "ConvergenceWarning",
     "CovarianceEstimate",
+    "CustomClustering",
     "HPDKMeans",
     "InferenceTable",
     "KMeans",

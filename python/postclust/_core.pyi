@@ -86,6 +86,16 @@ class KMeansEngine(Engine):
     def summary(self) -> tuple[NDArray[np.float64], float, int, bool]: ...
     def predict(self, matrix: NDArray[np.floating], threads: int | None) -> NDArray[np.intp]: ...
 
+@final
+class CustomEngine(Engine):
+    def __new__(
+        cls,
+        data: Data,
+        labels: NDArray[np.intp],
+        method: Callable[[NDArray[np.float64]], NDArray[np.intp] | None],
+    ) -> Self: ...
+    def __getnewargs__(self) -> tuple[object, ...]: ...
+
 def scatter(
     matrix: NDArray[np.float64], centre: bool, chosen: Sequence[int] | None, threads: int | None
 ) -> NDArray[np.float64]: ...

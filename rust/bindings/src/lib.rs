@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 
 mod covariance;
+mod custom;
 mod data;
 mod engine;
 mod hierarchy;
@@ -24,6 +25,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     outcome::register(module)?;
     hierarchy::register(module)?;
     kmeans::register(module)?;
+    custom::register(module)?;
     hpd::register(module)?;
     data::register(module)
 }

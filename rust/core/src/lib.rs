@@ -29,6 +29,7 @@ pub mod kernels;
 pub mod kmeans;
 pub mod law;
 pub mod line;
+pub mod numerical;
 pub mod partition;
 pub mod products;
 pub mod quadratic;

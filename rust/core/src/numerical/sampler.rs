@@ -1,0 +1,153 @@
+//! Where to re-cluster next: always in the gaps that leave the p-value most in doubt.
+
+use super::survey::{Gap, Survey};
+use crate::Result;
+use crate::intervals::Interval;
+use crate::law::Law;
+use crate::selection::{Explorer, Truncation};
+
+/// In units of the data's radius: an edge this near the data is a tie. Single precision sees it.
+const TIE: f64 = 1e-6;
+/// The most that a tie's distance may be in the statistic's units, where real edges come closer
+/// as the rows grow in number.
+const MAX_TIE: f64 = 1e-5;
+/// In units of the data's radius: gaps below this are rounding error.
+const RESOLUTION: f64 = 1e-13;
+/// In units of the data's radius: methods are not asked about data moved farther than this.
+const HORIZON: f64 = 100.0;
+/// A round adds one point for this many known ones, so that choosing them takes linear time.
+const POINTS_PER_PROBE: usize = 24;
+/// The share of the budget that the p-value of one feature leaves for its intervals.
+const INTERVAL_SHARE: f64 = 0.25;
+/// The relative error of the p-value at an interval's end, which moves that end by about a
+/// hundredth of a standard error.
+const INTERVAL_RTOL: f64 = 0.02;
+
+/// The search along one line. `probe` says whether the event holds at each of some offsets.
+pub struct Sampler<P> {
+    probe: P,
+    survey: Survey,
+    truncation: Truncation,
+    start: f64,
+    unit: f64,
+    rtol: f64,
+    budget: usize,
+    /// Set by the null law.
+    horizon: f64,
+    scale: f64,
+    /// The interval's end being sought, by its level and side, and the probes at which it stops.
+    end: Option<((f64, bool), usize)>,
+}
+
+impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
+    /// `start` and `unit` are the line's.
+    pub fn new(probe: P, start: f64, unit: f64, rtol: f64, budget: usize) -> Self {
+        Self {
+            probe,
+            survey: Survey::new(Interval::new(start, f64::INFINITY)),
+            truncation: Truncation::default(),
+            start,
+            unit,
+            rtol,
+            budget,
+            horizon: 0.0,
+            scale: 0.0,
+            end: None,
+        }
+    }
+
+    fn visit(&mut self, offsets: &[f64]) -> Result<Vec<bool>> {
+        let holds = (self.probe)(offsets)?;
+        self.survey
+            .add(offsets.iter().copied().zip(holds.iter().copied()));
+        self.truncation = self.survey.truncation(self.horizon);
+        Ok(holds)
+    }
+
+    fn interval_budget(&self) -> usize {
+        (INTERVAL_SHARE * self.budget as f64) as usize
+    }
+
+    /// Estimates the p-value under the null law, and returns its relative error.
+    fn test(&mut self, law: &Law) -> Result<f64> {
+        let size = law.statistic().abs();
+        self.horizon = HORIZON * self.unit + 2.0 * size;
+        self.scale = size.max(1.0).min(self.unit);
+        let tie = (TIE * self.unit)
+            .min(MAX_TIE)
+            .max(10.0 * RESOLUTION * self.unit);
+        if self.visit(&[(-tie).max(self.start), tie])?.contains(&false) {
+            // A set with nothing around the statistic is how a tie is reported.
+            self.truncation = Truncation::default();
+            return Ok(0.0);
+        }
+        let limit = self.budget - usize::from(law.df() == 1) * self.interval_budget();
+        while self.round(law, self.rtol, limit)? {}
+        Ok(error(&self.survey.gaps(&self.truncation, law, self.scale)))
+    }
+
+    /// Probes the most doubtful gaps, unless the error is within `rtol` or there have been `limit`
+    /// probes, and says whether it did.
+    fn round(&mut self, law: &Law, rtol: f64, limit: usize) -> Result<bool> {
+        let done = self.survey.probes();
+        let mut gaps = self.survey.gaps(&self.truncation, law, self.scale);
+        if done >= limit || error(&gaps) <= rtol {
+            return Ok(false);
+        }
+        gaps.sort_by(|a, b| b.variance.total_cmp(&a.variance));
+        let doubtful = gaps.iter().filter(|gap| gap.variance > 0.0);
+        let offsets: Vec<_> = doubtful
+            .filter_map(|gap| self.point_in(gap.stretch, law))
+            .take((1 + done / POINTS_PER_PROBE).min(limit - done))
+            .collect();
+        Ok(!self.visit(&offsets)?.is_empty())
+    }
+
+    /// Where to probe a gap, unless it is too narrow to split.
+    fn point_in(&self, Interval { low, high }: Interval, law: &Law) -> Option<f64> {
+        // Past the outermost point, double the distance, or go straight to the mass.
+        let outwards = |from: f64, mode: f64| (2.0 * from + 1.0).max(mode).min(self.horizon);
+        if high == f64::INFINITY {
+            Some(outwards(low, law.mode()))
+        } else if low == f64::NEG_INFINITY {
+            Some(-outwards(-high, -law.mode()))
+        } else if self
+            .truncation
+            .unknown
+            .parts()
+            .contains(&Interval::new(low, high))
+        {
+            Some(low)
+        } else {
+            (high - low > RESOLUTION * (self.unit + low.abs())).then_some(0.5 * (low + high))
+        }
+    }
+}
+
+impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Explorer for Sampler<P> {
+    fn refine(&mut self, law: &Law, log_floor: f64) -> Result<bool> {
+        let Some(relative_error) = self.truncation.relative_error else {
+            self.truncation.relative_error = Some(self.test(law)?);
+            return Ok(true);
+        };
+        // Each end has its own allowance, or the first would take all that is left.
+        let end = (log_floor, law.statistic() > 0.0);
+        let limit = match self.end {
+            Some((current, limit)) if current == end => limit,
+            _ => self.survey.probes() + self.interval_budget().div_ceil(3),
+        };
+        self.end = Some((end, limit));
+        let learnt = self.round(law, self.rtol.max(INTERVAL_RTOL), limit.min(self.budget))?;
+        self.truncation.relative_error = Some(relative_error);
+        Ok(learnt)
+    }
+
+    fn truncation(&self) -> &Truncation {
+        &self.truncation
+    }
+}
+
+/// The standard error of the log p-value.
+fn error(gaps: &[Gap]) -> f64 {
+    gaps.iter().map(|gap| gap.variance).sum::<f64>().sqrt()
+}

@@ -1,0 +1,127 @@
+//! What the points probed so far say of the set, and how far each gap between them could be wrong.
+
+use crate::intervals::{Interval, IntervalSet};
+use crate::law::{Law, log_add};
+use crate::selection::Truncation;
+
+/// Edges within this many widths of a gap show how ragged the set is there.
+const NEIGHBOURHOOD: f64 = 4.0;
+/// The chance of a hidden piece in a gap as wide as the line's scale, where no edge is near.
+const PRIOR: f64 = 0.1;
+/// The chance that each pair of nearby edges adds.
+const RAGGED: f64 = 0.01;
+/// The share of its gap that a hidden piece fills.
+const SHARE: f64 = 0.4;
+
+/// An offset, and whether the event holds there.
+pub type Point = (f64, bool);
+
+/// The stretch between two neighbouring points, or beyond the outermost.
+#[derive(Clone, Copy)]
+pub struct Gap {
+    pub stretch: Interval,
+    /// The expected square of the error that it causes in the log p-value.
+    pub variance: f64,
+}
+
+/// The points probed on one line, in order.
+pub struct Survey {
+    points: Vec<Point>,
+    line: Interval,
+}
+
+impl Survey {
+    /// Starts from the data themselves, where the event holds.
+    pub fn new(line: Interval) -> Self {
+        let points = vec![(0.0, true)];
+        Self { points, line }
+    }
+
+    pub fn probes(&self) -> usize {
+        self.points.len() - 1
+    }
+
+    pub fn add(&mut self, points: impl Iterator<Item = Point>) {
+        self.points.extend(points);
+        self.points.sort_by(|a, b| a.0.total_cmp(&b.0));
+    }
+
+    /// The estimate: an edge lies midway between points that differ, and nothing is known beyond
+    /// the outermost, unless they are past the `horizon`.
+    pub fn truncation(&self, horizon: f64) -> Truncation {
+        let mut truncation = Truncation::default();
+        for (stretch, [low, high]) in self.neighbours() {
+            let middle = 0.5 * (stretch.low + stretch.high);
+            truncation.inside.insert(match (low, high) {
+                (true, true) => stretch,
+                (true, false) => Interval::new(stretch.low, middle),
+                (false, true) => Interval::new(middle, stretch.high),
+                (false, false) => continue,
+            });
+        }
+        for (stretch, (offset, holds)) in self.ends() {
+            if offset.abs() < horizon {
+                truncation.unknown.insert(stretch);
+            } else if holds {
+                truncation.inside.insert(stretch);
+            }
+        }
+        truncation
+    }
+
+    /// Every gap, weighed under a law. `scale` is the offset over which a smooth set changes.
+    pub fn gaps(&self, truncation: &Truncation, law: &Law, scale: f64) -> Vec<Gap> {
+        let leverage = leverage(&truncation.inside, law);
+        let differing = self.neighbours().filter(|(_, [low, high])| low != high);
+        let edges: Vec<_> = differing.map(|(stretch, _)| stretch.low).collect();
+        let inner = self.neighbours().map(|(stretch, [low, high])| {
+            let (effect, width) = (leverage(stretch), stretch.high - stretch.low);
+            let before = |limit: f64| edges.partition_point(|edge| *edge < limit);
+            let reach = NEIGHBOURHOOD * width;
+            let near = (before(stretch.high + reach) - before(stretch.low - reach)) as f64;
+            // Two edges could hide between the points: likelier where edges come in crowds.
+            let chance = PRIOR * (width / scale).powi(2) + RAGGED * near * (near - 1.0);
+            let hidden = chance.min(1.0) * (SHARE * effect).min(1.0).powi(2);
+            let misplaced = f64::from(low != high) * effect.ln_1p().powi(2) / 12.0;
+            Gap {
+                stretch,
+                variance: hidden + misplaced,
+            }
+        });
+        let outer = truncation.unknown.parts().iter().map(|&stretch| Gap {
+            stretch,
+            variance: leverage(stretch).ln_1p().powi(2),
+        });
+        inner.chain(outer).collect()
+    }
+
+    fn neighbours(&self) -> impl Iterator<Item = (Interval, [bool; 2])> {
+        let pairs = self.points.iter().zip(&self.points[1..]);
+        pairs.map(|(low, high)| (Interval::new(low.0, high.0), [low.1, high.1]))
+    }
+
+    fn ends(&self) -> [(Interval, Point); 2] {
+        let (first, last) = (self.points[0], self.points[self.probes()]);
+        [
+            (Interval::new(self.line.low, first.0), first),
+            (Interval::new(last.0, self.line.high), last),
+        ]
+    }
+}
+
+/// How far adding a stretch to the set would move the log p-value, to first order.
+fn leverage(inside: &IntervalSet, law: &Law) -> impl Fn(Interval) -> f64 {
+    /// Keeps the exponential finite.
+    const MAX_LOG: f64 = 700.0;
+    let (tail, body) = (law.log_tail_mass(inside), law.log_body_mass(inside));
+    let total = log_add(tail, body);
+    move |stretch| {
+        let set = stretch.into();
+        let relative = |mass: f64, log_factor: f64| match mass {
+            f64::NEG_INFINITY => 0.0,
+            _ => (mass + log_factor).min(MAX_LOG).exp(),
+        };
+        relative(law.log_tail_mass(&set), body - total - tail)
+            + relative(law.log_body_mass(&set), -total)
+    }
+}
