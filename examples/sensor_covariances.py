@@ -42,7 +42,7 @@ def main() -> None:
     fit = pc.HPDKMeans(4, fuzziness=1.5).fit(cross_spectra(signals))
     show_clusters(f"Complex cross-spectra in {BANDS} bands, fuzzy", fit, activities)
     least = fit.memberships_.max(axis=1).argmin()
-    print(f"  least clear: recording {least} ({activities[least]}), {fit.memberships_[least].round(2)}")
+    print(f"  the least clear recording ({activities[least]}): {fit.memberships_[least].round(2)}")
 
 
 if __name__ == "__main__":

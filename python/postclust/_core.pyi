@@ -134,6 +134,14 @@ class Subjects:
         bool,
         float,
     ]: ...
+    def tests(
+        self,
+        labels: NDArray[np.uint32],
+        runs: tuple[object, ...],
+        fuzziness: float,
+        tol: float,
+        threads: int | None,
+    ) -> tuple[Engine, Data]: ...
 
 def read_subjects(matrices: object, metric_name: str, threads: int | None) -> Subjects: ...
 def read_coordinates(matrices: object, metric_name: str, threads: int | None) -> Data: ...

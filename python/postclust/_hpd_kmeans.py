@@ -147,16 +147,18 @@ class HPDKMeans(Testable):
         matrices = as_subjects(X, "X", check_real("shrinkage", shrinkage, 0, 1, closed=True))
         model = self._check_model(matrices, threads)
         labels: NDArray[np.integer]
-        source: _core.Subjects | tuple[_core.Engine, _core.Data]
+        # The subjects with their labels, or the engine and rows of an exact fit.
+        source: tuple[Any, Any]
         if model.is_exact:
             data = _core.read_coordinates(matrices, model.metric, threads)
             engine = _core.KMeansEngine(data, model.runs, threads)
             centres, inertia, n_iter, converged = engine.summary()
             source, labels, memberships, error = (engine, data), engine.labels, None, 0.0
         else:
-            source = matrices.read(model.metric, threads)
-            found = source.fit(model.runs, model.fuzziness, model.tol, threads)
+            subjects = matrices.read(model.metric, threads)
+            found = subjects.fit(model.runs, model.fuzziness, model.tol, threads)
             labels, centres, memberships, inertia, n_iter, converged, error = found
+            source = subjects, labels
         layout = model.metric, matrices.order, matrices.is_complex, matrices.positions
         centroids = _core.Subjects(centres.ravel(), layout)
         self.cluster_centers_ = matrices.like_subjects(centroids.matrices(threads))
@@ -275,11 +277,18 @@ class HPDKMeans(Testable):
             )
         if self._lazy_tests is None:
             names = coordinate_names(self.cluster_centers_, model.tested_metric)
-            if isinstance(self._source, tuple):
+            if model.is_exact:
                 self._lazy_tests = Fitted(*self._source, names, True, not self.converged_)
             else:
-                raise ValueError("only hard fits under a flat metric can be tested")
+                (subjects, labels), threads = self._source, check_threads(self.n_threads)
+                engine, data = subjects.tests(
+                    labels, model.runs, model.fuzziness, model.tol, threads
+                )
+                self._lazy_tests = Fitted(engine, data, names)
         return self._lazy_tests
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lazy_tests": None}
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, TransformerTags

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use postclust_core::hpd::{self, Form, Input, Metric, Options, Shape, Stack, Values};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::data::PyData;
+use crate::engine::Engine;
 use crate::runtime::run;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
@@ -238,5 +239,21 @@ impl Subjects {
             fit.converged,
             fit.mean_error,
         ))
+    }
+
+    /// The tests of the fit that gave `labels`, and the coordinates that they move.
+    fn tests(
+        &self,
+        labels: PyReadonlyArray1<'_, u32>,
+        runs: Bound<'_, PyTuple>,
+        fuzziness: f64,
+        tol: f64,
+        threads: Option<usize>,
+    ) -> PyResult<(Engine, PyData)> {
+        let (labels, options) = (labels.to_vec()?, self.options(&runs, fuzziness, tol)?);
+        let (fit, data) = run(runs.py(), threads, |exec| {
+            hpd::testable(&self.stack, labels, options, exec)
+        })?;
+        Ok((Engine(Arc::new(fit)), PyData(data)))
     }
 }

@@ -1,12 +1,16 @@
-//! Riemannian and fuzzy k-means: starts, restarts and numbering.
+//! Riemannian and fuzzy k-means: starts, restarts, numbering and tests.
 //!
 //! Hard clustering under a flat metric is [`crate::kmeans`] on the coordinates, and is not here.
+
+use std::sync::Arc;
 
 use super::fuzzy::{self, Curved, Flat};
 use super::karcher::Centre;
 use super::{Form, Metric, Stack, lloyd};
+use crate::data::Data;
 use crate::exec::Exec;
 use crate::kmeans::{self, Init, renumbered};
+use crate::numerical::BlackBox;
 use crate::partition::order_of_appearance;
 use crate::{Error, Result};
 
@@ -70,6 +74,31 @@ pub fn fit(stack: &Stack, options: &Options, exec: &Exec) -> Result<Solution> {
         best.renumber(options.runs.clusters);
     }
     Ok(best)
+}
+
+/// A fit as its tests see it: log-Euclidean coordinates that are moved and clustered again.
+pub fn testable(
+    stack: &Stack,
+    labels: Vec<u32>,
+    options: Options,
+    exec: &Exec,
+) -> Result<(BlackBox, Arc<Data>)> {
+    let logarithms = stack.convert(Form::Log, exec)?;
+    let (layout, form) = (logarithms.with_values(Vec::new()), stack.form);
+    let (data, clusters) = (Arc::new(logarithms.into_data()?), options.runs.clusters);
+    let recluster = move |moved: Data, exec: &Exec| {
+        let origins = moved.origin().iter().cycle();
+        let values = moved.values().iter().zip(origins).map(|(a, b)| a + b);
+        let subjects = layout.with_values(values.collect()).convert(form, exec)?;
+        match fit(&subjects, &options, exec) {
+            Ok(solution) => Ok(Some(solution.labels)),
+            // Far along the line, matrices leave the range of floating point.
+            Err(Error::Invalid(_) | Error::NotFinite) => Ok(None),
+            Err(error) => Err(error),
+        }
+    };
+    let fit = BlackBox::new(Arc::clone(&data), labels, clusters, recluster, exec)?;
+    Ok((fit, data))
 }
 
 /// The starting subjects of each run, drawn among the log-Euclidean coordinates if the metric is

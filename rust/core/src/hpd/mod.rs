@@ -16,7 +16,7 @@ mod solver;
 mod stack;
 
 pub use distance::{paired_distances, pairwise_distances};
-pub use fit::{Options, Solution, fit};
+pub use fit::{Options, Solution, fit, testable};
 pub use fuzzy::memberships;
 pub use karcher::mean;
 pub use stack::{Input, Stack, Values};

@@ -85,6 +85,9 @@ impl Stack {
 
     /// The same matrices in another form.
     pub fn convert(&self, form: Form, exec: &Exec) -> Result<Self> {
+        if form == self.form {
+            return Ok(self.clone());
+        }
         let width = self.shape.coordinates();
         let values = self.map(width, exec, |solver, _, out| solver.store(form, out))?;
         Ok(Self {
