@@ -61,17 +61,19 @@ impl Ending {
 
 /// The best ending at an offset. Among runs that reach the same clusters, it is the first.
 pub fn best(endings: &[Ending], offset: f64) -> usize {
-    let distinct = (0..endings.len())
-        .rev()
-        .filter(|run| is_first(endings, *run));
-    let squares = |run: &usize| endings[*run].squares.at(offset);
-    let least = distinct.max_by(|a, b| squares(b).total_cmp(&squares(a)));
-    least.expect("there is a run")
+    let distinct = (0..endings.len()).filter(|run| is_first(endings, *run));
+    let beats = |run: usize, best: usize| lead(&endings[run], &endings[best]).at(offset) > 0.0;
+    distinct.fold(0, |best, run| if beats(run, best) { run } else { best })
 }
 
 /// The quadratics that stay at or above 0 while `winner` is the best.
 pub fn leads(endings: &[Ending], winner: usize) -> impl Iterator<Item = Quadratic> {
     let rivals = (0..endings.len()).filter(move |run| *run != winner && is_first(endings, *run));
+    rivals.map(move |rival| lead(&endings[winner], &endings[rival]))
+}
+
+/// By how much one ending is better than another.
+fn lead(ending: &Ending, rival: &Ending) -> Quadratic {
     // Partitions that split the moving groups alike change at the same rate, but for rounding.
     let change = |a: f64, b: f64| {
         if (a - b).abs() > 1e-11 * a.abs() {
@@ -80,14 +82,12 @@ pub fn leads(endings: &[Ending], winner: usize) -> impl Iterator<Item = Quadrati
             0.0
         }
     };
-    rivals.map(move |rival| {
-        let (rival, winner) = (endings[rival].squares, endings[winner].squares);
-        Quadratic {
-            constant: rival.constant - winner.constant,
-            linear: change(rival.linear, winner.linear),
-            square: change(rival.square, winner.square),
-        }
-    })
+    let (own, rival) = (ending.squares, rival.squares);
+    Quadratic {
+        constant: rival.constant - own.constant,
+        linear: change(rival.linear, own.linear),
+        square: change(rival.square, own.square),
+    }
 }
 
 fn is_first(endings: &[Ending], run: usize) -> bool {
