@@ -116,6 +116,9 @@ class HPDKMeans(Testable):
     ['log[1,1]']
     """
 
+    # The engine and rows of an exact fit, or else the subjects and their labels.
+    _source: tuple[Any, Any]
+
     def __init__(
         self,
         n_clusters: int = 2,
@@ -147,7 +150,6 @@ class HPDKMeans(Testable):
         matrices = as_subjects(X, "X", check_real("shrinkage", shrinkage, 0, 1, closed=True))
         model = self._check_model(matrices, threads)
         labels: NDArray[np.integer]
-        # The subjects with their labels, or the engine and rows of an exact fit.
         source: tuple[Any, Any]
         if model.is_exact:
             data = _core.read_coordinates(matrices, model.metric, threads)
@@ -162,7 +164,8 @@ class HPDKMeans(Testable):
         layout = model.metric, matrices.order, matrices.is_complex, matrices.positions
         centroids = _core.Subjects(centres.ravel(), layout)
         self.cluster_centers_ = matrices.like_subjects(centroids.matrices(threads))
-        self._model, self._source, self._centroids = model, source, centroids
+        self._model, self._centroids = model, centroids
+        self._source = source
         self._memberships = None if memberships is None else memberships.reshape(len(labels), -1)
         self._lazy_tests: Fitted | None = None
         self.labels_ = labels.astype(np.intp, copy=False)

@@ -3,7 +3,7 @@
 use fearless_simd::{f64x8, prelude::*};
 
 use super::stack::{in_batches, rows, runs};
-use super::{Metric, Stack};
+use super::{Metric, Stack, lanes};
 use crate::exec::Exec;
 use crate::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
@@ -120,11 +120,7 @@ fn fill_rows<S: Simd>(simd: S, panel: &Panel, b: &Stack, first: usize, out: &mut
         panel.squared_distances(simd, rows(&batch, |j| b.subject(j)), &mut squares);
         for (row, squares) in squares.iter().enumerate() {
             let distances = f64x8::load_array_ref(simd, squares).sqrt();
-            let out = &mut out[row * columns..][batch.clone()];
-            match out.first_chunk_mut() {
-                Some(full) => distances.store_array(full),
-                None => out.copy_from_slice(&distances.as_slice()[..batch.len()]),
-            }
+            lanes::store(distances, &mut out[row * columns..][batch.clone()]);
         }
     }
 }

@@ -2,9 +2,12 @@
 //!
 //! Tables have a row for each subject and a column for each centre.
 
+use fearless_simd::{f64x8, prelude::*};
+
 use super::distance::{pairwise_distances, riemannian_squares};
 use super::fit::{Options, Solution, farthest};
 use super::karcher::{self, Centre, Members};
+use super::lanes;
 use super::stack::{chunk_size, rows, runs};
 use super::{Metric, Stack};
 use crate::exec::Exec;
@@ -12,7 +15,7 @@ use crate::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
 
 /// About the time of one power, in multiply-adds.
-const POWER_WORK: usize = 40;
+const POWER_WORK: usize = 20;
 /// The rows in one item of a parallel pass over a table.
 const CHUNK_ROWS: usize = 1024;
 
@@ -45,10 +48,7 @@ pub fn cluster(space: &mut dyn Space, options: &Options, exec: &Exec) -> Result<
         }
     }
     let mut table = space.squares(exec)?;
-    let labels = table
-        .chunks(clusters)
-        .map(|row| least(row).0 as u32)
-        .collect();
+    let labels = table.chunks(clusters).map(least).collect();
     let (_, objective) = to_memberships(&mut table, clusters, fuzziness, exec)?;
     let (centres, mean_error) = space.centres();
     Ok(Solution {
@@ -89,25 +89,23 @@ fn to_memberships(
     let (work, exponent) = (table.len() * POWER_WORK, (fuzziness - 1.0).recip());
     let mut nearest = vec![0.0; table.len() / clusters];
     let chunks = table.chunks_mut(CHUNK_ROWS * clusters);
-    let parts = exec.map(
-        chunks.zip(nearest.chunks_mut(CHUNK_ROWS)),
-        work,
-        |(table, nearest)| {
-            let mut objective = 0.0;
-            for (row, nearest) in table.chunks_exact_mut(clusters).zip(nearest) {
-                *nearest = row.iter().copied().fold(f64::INFINITY, f64::min);
-                let mut total = 0.0;
-                for value in row.iter_mut() {
-                    *value = power((*nearest / *value).min(1.0), exponent);
-                    total += *value;
-                }
-                let share = total.recip();
-                row.iter_mut().for_each(|value| *value *= share);
-                objective += *nearest * power(share, fuzziness - 1.0);
-            }
-            Ok(objective)
-        },
-    )?;
+    let chunks = chunks.zip(nearest.chunks_mut(CHUNK_ROWS));
+    let parts = exec.map(chunks, work, |(table, nearest)| {
+        for (row, nearest) in table.chunks_exact_mut(clusters).zip(&mut *nearest) {
+            *nearest = row.iter().copied().fold(f64::INFINITY, f64::min);
+            row.iter_mut()
+                .for_each(|value| *value = (*nearest / *value).min(1.0));
+        }
+        raise(table, exponent);
+        let normalize = |row: &mut [f64]| {
+            let share = row.iter().sum::<f64>().recip();
+            row.iter_mut().for_each(|value| *value *= share);
+            share
+        };
+        let mut shares: Vec<_> = table.chunks_exact_mut(clusters).map(normalize).collect();
+        raise(&mut shares, fuzziness - 1.0);
+        Ok(vectorized!(simd => kernels::dot(simd, nearest, &shares)))
+    })?;
     Ok((nearest, parts.iter().sum()))
 }
 
@@ -132,30 +130,31 @@ fn to_weights(table: &mut [f64], mut nearest: Vec<f64>, fuzziness: f64, exec: &E
     exec.map(table.chunks_mut(CHUNK_ROWS * clusters), work, |table| {
         for row in table.chunks_exact_mut(clusters) {
             for (value, inverse) in row.iter_mut().zip(&inverses) {
-                *value = power(*value * inverse, fuzziness);
+                *value = (*value * inverse).min(1.0);
             }
         }
+        raise(table, fuzziness);
         Ok(())
     })?;
     Ok(())
 }
 
-/// The usual fuzziness of 2 needs no logarithms.
-#[inline]
-fn power(base: f64, exponent: f64) -> f64 {
-    match exponent {
-        1.0 => base,
-        2.0 => base * base,
-        _ => base.powf(exponent),
-    }
+/// Raises numbers from 0 to 1 to a positive power.
+fn raise(values: &mut [f64], exponent: f64) {
+    const LEAST_LOG: f64 = -700.0;
+    vectorized!(simd => for values in values.chunks_mut(LANES) {
+        let bases = kernels::load(simd, values, 1.0);
+        let logs = lanes::ln(bases) * exponent;
+        let is_positive = bases.simd_ge(f64::MIN_POSITIVE) & logs.simd_gt(LEAST_LOG);
+        let powers = is_positive.select(lanes::exp(logs), f64x8::splat(simd, 0.0));
+        lanes::store(powers, values);
+    });
 }
 
-/// The first least value, with its index.
-fn least(values: &[f64]) -> (usize, f64) {
-    let pairs = values.iter().copied().enumerate();
-    pairs.fold((0, f64::INFINITY), |best, next| {
-        if next.1 < best.1 { next } else { best }
-    })
+/// The index of the first least value.
+fn least(values: &[f64]) -> u32 {
+    let first = (0..values.len()).min_by(|a, b| values[*a].total_cmp(&values[*b]));
+    first.unwrap_or(0) as u32
 }
 
 /// Coordinates under a flat metric.

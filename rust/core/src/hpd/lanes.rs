@@ -8,6 +8,9 @@ use fearless_simd::{f64x8, mask64x8, prelude::*, u64x8};
 
 use crate::kernels::{self, LANES};
 
+/// Adding this puts a whole number into the last bits of an `f64`.
+const TWO_52: f64 = (1u64 << 52) as f64;
+
 /// One entry of eight matrices: real if it has `P = 1` part, complex if it has two.
 #[derive(Clone, Copy)]
 pub struct Entry<S: Simd, const P: usize>(pub [f64x8<S>; P]);
@@ -169,7 +172,6 @@ impl<S: Simd, const P: usize> IndexMut<usize> for Square<S, P> {
 /// The natural logarithm of positive, normal numbers.
 #[inline(always)]
 pub fn ln<S: Simd>(x: f64x8<S>) -> f64x8<S> {
-    const TWO_52: f64 = (1u64 << 52) as f64;
     // Split x into 2^exponent × m with m in [√½, √2), and sum the series of 2 atanh((m−1)/(m+1)).
     let bits: u64x8<S> = x.bitcast();
     let biased = (bits + (1f64.to_bits() - std::f64::consts::FRAC_1_SQRT_2.to_bits())) >> 52;
@@ -181,6 +183,21 @@ pub fn ln<S: Simd>(x: f64x8<S>) -> f64x8<S> {
         series = series.mul_add(ratio * ratio, 2.0 / f64::from(2 * term + 1));
     }
     exponent.mul_add(std::f64::consts::LN_2, ratio * series)
+}
+
+/// The exponential of numbers from −708 to 709.
+#[inline(always)]
+pub fn exp<S: Simd>(x: f64x8<S>) -> f64x8<S> {
+    // ln 2 in two parts, the first of which has exact multiples.
+    const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+    let biased = x * std::f64::consts::LOG2_E + (TWO_52 + 1023.0);
+    let exponent = biased - (TWO_52 + 1023.0);
+    let rest = x - exponent * LN_2[0] - exponent * LN_2[1];
+    let mut series = f64x8::splat(x.simd, 1.0);
+    for term in (1..=13).rev() {
+        series = series.mul_add(rest * f64::from(term).recip(), 1.0);
+    }
+    series * (biased.bitcast::<u64x8<S>>() << 52).bitcast::<f64x8<S>>()
 }
 
 /// Puts the values of each row into one lane of `out`, which is as long as a row.
@@ -199,6 +216,15 @@ pub fn gather<S: Simd>(simd: S, rows: &[&[f64]; LANES], out: &mut [f64x8<S>]) {
             block[lane] = f64x8::from_slice(simd, &rows[lane][start..][..LANES]);
         }
         out[start..][..LANES].copy_from_slice(&kernels::transpose(block));
+    }
+}
+
+/// Writes as many lanes as fit in `out`.
+#[inline(always)]
+pub fn store<S: Simd>(values: f64x8<S>, out: &mut [f64]) {
+    match out.first_chunk_mut() {
+        Some(full) => values.store_array(full),
+        None => out.copy_from_slice(&values.as_slice()[..out.len()]),
     }
 }
 
@@ -233,12 +259,14 @@ mod tests {
     use crate::vectorized;
 
     #[test]
-    fn the_logarithm_agrees_with_the_standard_one() {
+    fn logarithms_and_exponentials_agree_with_the_standard_ones() {
         let mut stream = Stream::new(0);
         for reach in [1e-9, 1.0, 700.0].repeat(200) {
-            let x = [(); LANES].map(|()| ((2.0 * stream.uniform() - 1.0) * reach).exp());
+            let powers = [(); LANES].map(|()| (2.0 * stream.uniform() - 1.0) * reach);
+            let x = vectorized!(simd => exp(f64x8::load_array(simd, powers)).to_array());
             let found = vectorized!(simd => ln(f64x8::load_array(simd, x)).to_array());
-            for (x, found) in x.into_iter().zip(found) {
+            for ((power, x), found) in powers.into_iter().zip(x).zip(found) {
+                assert!((x / power.exp() - 1.0).abs() <= 2.0 * f64::EPSILON);
                 assert!((found - x.ln()).abs() <= 4.0 * f64::EPSILON * x.ln().abs());
             }
         }

@@ -280,12 +280,10 @@ impl<S: Simd, const P: usize> Solver for Batch<'_, S, P> {
                 self.exec,
             )?;
             for value in &mut self.eigen.values {
-                if form == Form::Root {
-                    *value *= *value;
-                } else {
-                    let exponents = value.max(-MAX_EXPONENT).min(MAX_EXPONENT).to_array();
-                    *value = f64x8::load_array(self.simd, exponents.map(libm::exp));
-                }
+                *value = match form {
+                    Form::Root => *value * *value,
+                    _ => lanes::exp(value.max(-MAX_EXPONENT).min(MAX_EXPONENT)),
+                };
             }
             self.compose()
         })
