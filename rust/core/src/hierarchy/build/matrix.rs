@@ -4,6 +4,7 @@ use std::collections::BinaryHeap;
 
 use fearless_simd::{f64x8, prelude::*};
 
+use super::search::Search;
 use super::{Neighbour, Priority};
 use crate::data::Data;
 use crate::exec::Exec;
@@ -14,11 +15,16 @@ use crate::{Result, vectorized};
 
 /// The blocks of rows that share one pass over the data.
 const BLOCKS_PER_TASK: usize = 2;
+/// Ordering the rows finds every distance twice. That pays if the matrix outgrows the cache and
+/// distances are cheap.
+const FEWEST_ROWS_TO_ORDER: usize = 1000;
+const MOST_FEATURES_TO_ORDER: usize = 200;
 
 pub fn merges(data: &Data, linkage: Linkage, exec: &Exec) -> Result<Vec<Merge>> {
     let rows = data.rows();
-    let mut builder = Builder::new(data, linkage, exec)?;
-    let mut nodes: Vec<usize> = (0..rows).collect();
+    let mut nodes = order(data, exec)?;
+    let groups = Groups::of_rows(data, nodes.iter().copied(), rows);
+    let mut builder = Builder::new(&groups, rows, linkage, exec)?;
     let mut merges = Vec::with_capacity(rows);
     while merges.len() + 1 < rows {
         if merges.len() % 64 == 0 {
@@ -33,6 +39,24 @@ pub fn merges(data: &Data, linkage: Linkage, exec: &Exec) -> Result<Vec<Merge>> 
         });
     }
     Ok(merges)
+}
+
+/// The row for each slot. A merge misses the cache once for each later slot in use, so the rows
+/// that have near neighbours, and will merge first, go last.
+fn order(data: &Data, exec: &Exec) -> Result<Vec<usize>> {
+    let rows = data.rows();
+    let mut order: Vec<usize> = (0..rows).collect();
+    if rows >= FEWEST_ROWS_TO_ORDER && data.features() <= MOST_FEATURES_TO_ORDER {
+        let mut searches: Vec<_> = (0..rows).map(|row| Search::new(row, [row; 2])).collect();
+        Search::run_all(&mut searches, &Groups::of_rows(data, 0..rows, rows), exec)?;
+        let mut gaps = vec![f64::INFINITY; rows];
+        for (row, Search { best, .. }) in searches.into_iter().enumerate() {
+            gaps[row] = best.height;
+            gaps[best.index] = gaps[best.index].min(best.height);
+        }
+        order.sort_by(|a, b| gaps[*b].total_cmp(&gaps[*a]));
+    }
+    Ok(order)
 }
 
 /// Where a row starts. It holds the dissimilarities to the slots before it, in whole vectors.
@@ -55,9 +79,8 @@ struct Builder {
 }
 
 impl Builder {
-    fn new(data: &Data, linkage: Linkage, exec: &Exec) -> Result<Self> {
-        let (rows, slots) = (data.rows(), data.rows().next_multiple_of(LANES));
-        let groups = Groups::of_rows(data, 0..rows, rows);
+    fn new(groups: &Groups, rows: usize, linkage: Linkage, exec: &Exec) -> Result<Self> {
+        let slots = rows.next_multiple_of(LANES);
         let penalties = vec![0.0; slots];
         let mut matrix = vec![0.0; start(slots)];
         let mut rest = &mut matrix[..];
@@ -67,12 +90,12 @@ impl Builder {
             (first..end, part.expect("the rows fill the matrix"))
         });
         let tasks: Vec<_> = tasks.collect();
-        let work = rows * rows * (data.features() + LANES) / 2;
+        let work = rows * rows * (groups.features() + LANES) / 2;
         let plain = matches!(linkage, Linkage::Mean(_));
         let neighbours = exec.map(tasks.into_iter(), work, |(slots, part)| {
             let mut neighbours = Vec::with_capacity(slots.len());
             vectorized!(simd => {
-                fill(simd, &groups, slots.clone(), plain, part);
+                fill(simd, groups, slots.clone(), plain, part);
                 for row in slots.clone() {
                     let entries = &part[start(row) - start(slots.start)..];
                     neighbours.push(nearest(simd, entries, &penalties, row));
