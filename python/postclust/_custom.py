@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import inspect
 import sys
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -77,7 +76,7 @@ class CustomClustering(Testable):
         rerun = _Rerun(method, _container(X))
         labels, estimator = rerun.run(np.array(matrix, np.float64, order="C"))
         if labels is None:
-            raise TypeError("method must return one label for each row of X, got None")
+            raise TypeError("method gave no labels: it must return them, or have labels_ or predict")
         for _ in range(_RERUNS):
             if not _same_clusters(labels, rerun(np.array(matrix, np.float64, order="C"))):
                 raise ValueError(
@@ -96,9 +95,7 @@ class _Rerun:
         self._method, self._container = method, container
 
     def __call__(self, matrix: Floats) -> NDArray[np.intp] | None:
-        # Warnings about data that the user never saw would only mislead.
-        with warnings.catch_warnings(action="ignore"):
-            return self.run(matrix)[0]
+        return self.run(matrix)[0]
 
     def run(self, matrix: Floats) -> tuple[NDArray[np.intp] | None, Any]:
         """The labels, and the fitted estimator if there is one."""
@@ -112,7 +109,9 @@ class _Rerun:
                 found = estimator.fit_predict(X)
             else:
                 estimator.fit(X)
-                found = estimator.labels_ if hasattr(estimator, "labels_") else estimator.predict(X)
+                found = getattr(estimator, "labels_", None)
+                if found is None and hasattr(estimator, "predict"):
+                    found = estimator.predict(X)
         return None if found is None else _as_labels(found, len(matrix)), estimator
 
 
@@ -122,6 +121,8 @@ def _is_estimator(method: Any) -> bool:
 
 def _seeded(method: Any, seed: int) -> Any:
     """A private, unfitted copy of an estimator, or the function, with open seeds filled in."""
+    if inspect.ismethod(method) and method.__name__ == "fit_predict":
+        method = method.__self__
     if isinstance(method, type) or not (_is_estimator(method) or callable(method)):
         raise TypeError(
             "method must be an estimator instance or a function from a matrix to labels, got "
@@ -137,6 +138,11 @@ def _seeded(method: Any, seed: int) -> Any:
         return partial(method, random_state=seed) if is_open else method
     if not hasattr(method, "get_params"):
         return copy.deepcopy(method)
+    if any(type(v) is str and v == "precomputed" for v in method.get_params(deep=False).values()):
+        raise ValueError(
+            "method must take rows by features, since a test moves the rows, but it is set to "
+            "'precomputed': compute the distances inside a function or pipeline"
+        )
     # Fitted state would carry a look at the data into every rerun.
     method = copy.deepcopy(getattr(method, "__sklearn_clone__", lambda: method)())
     open_seeds = {
@@ -151,11 +157,11 @@ def _seeded(method: Any, seed: int) -> Any:
 
 def _container(X: Any) -> Callable[[Floats], Any]:
     """The function that puts a matrix into the form that `X` has."""
-    library = type(X).__module__.partition(".")[0]
-    if library == "pandas":
-        return partial(sys.modules[library].DataFrame, index=X.index, columns=X.columns)
-    if library == "polars":
-        return partial(sys.modules[library].DataFrame, schema=X.columns, orient="row")
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(X, pandas.DataFrame):
+        return partial(pandas.DataFrame, index=X.index, columns=X.columns)
+    if polars and isinstance(X, polars.DataFrame):
+        return partial(polars.DataFrame, schema=X.columns, orient="row")
     return type(X) if is_sparse(X) else np.asarray
 
 
@@ -174,7 +180,7 @@ def _as_labels(found: Any, n_rows: int) -> NDArray[np.intp]:
         raise ValueError(f"{rule}, as whole numbers, with -1 for noise; got {labels[~whole][0]}")
     values, numbers = np.unique(labels, return_inverse=True)
     n_noise = np.count_nonzero(values < 0) if values.dtype.kind in "if" else 0
-    return np.maximum(numbers - n_noise, -1)
+    return np.where(numbers < n_noise, -1, numbers - n_noise)
 
 
 def _same_clusters(first: NDArray[np.intp], second: NDArray[np.intp] | None) -> bool:

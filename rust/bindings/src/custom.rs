@@ -10,12 +10,11 @@ use postclust_core::exec::Exec;
 use postclust_core::numerical::BlackBox;
 use postclust_core::partition::NOISE;
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
 use crate::data::PyData;
 use crate::engine::Engine;
 use crate::runtime::run;
-
-type Arguments = (Py<PyData>, Py<PyArray1<isize>>, Py<PyAny>);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<CustomEngine>()
@@ -24,7 +23,11 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 /// `method` takes a matrix, and returns one label for each row or `None`. Labels count from 0,
 /// with −1 for noise.
 #[pyclass(frozen, extends = Engine, module = "postclust._core")]
-pub struct CustomEngine(Arguments);
+pub struct CustomEngine {
+    data: Py<PyData>,
+    labels: Py<PyArray1<isize>>,
+    method: Arc<Py<PyAny>>,
+}
 
 #[pymethods]
 impl CustomEngine {
@@ -32,12 +35,13 @@ impl CustomEngine {
     fn new(
         data: Bound<'_, PyData>,
         labels: Bound<'_, PyArray1<isize>>,
-        method: Bound<'_, PyAny>,
+        method: Py<PyAny>,
     ) -> PyResult<PyClassInitializer<Self>> {
         let (rows, numbers) = (Arc::clone(&data.get().0), to_labels(labels.readonly()));
         let clusters = numbers.iter().filter(|label| **label != NOISE).max();
         let clusters = clusters.map_or(0, |last| *last as usize + 1);
-        let callable = method.clone().unbind();
+        let method = Arc::new(method);
+        let callable = Arc::clone(&method);
         let recluster = move |moved: Data, _: &Exec| {
             let matrix = &moved.view() + &ArrayView1::from(moved.origin());
             Python::attach(|py| {
@@ -49,12 +53,21 @@ impl CustomEngine {
         let fit = run(data.py(), Some(1), |exec| {
             BlackBox::new(rows, numbers, clusters, recluster, exec)
         })?;
-        let arguments = (data.unbind(), labels.unbind(), method.unbind());
-        Ok(PyClassInitializer::from(Engine(Arc::new(fit))).add_subclass(Self(arguments)))
+        let engine = Self {
+            data: data.unbind(),
+            labels: labels.unbind(),
+            method,
+        };
+        Ok(PyClassInitializer::from(Engine(Arc::new(fit))).add_subclass(engine))
     }
 
-    fn __getnewargs__(&self) -> &Arguments {
-        &self.0
+    fn __getnewargs__(&self) -> (&Py<PyData>, &Py<PyArray1<isize>>, &Py<PyAny>) {
+        (&self.data, &self.labels, &self.method)
+    }
+
+    /// The method may refer to the object that holds the fit.
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&*self.method)
     }
 }
 

@@ -1,10 +1,10 @@
 //! Where to re-cluster next: always in the gaps that leave the p-value most in doubt.
 
 use super::survey::{Gap, Survey};
-use crate::Result;
 use crate::intervals::Interval;
 use crate::law::Law;
 use crate::selection::{Explorer, Truncation};
+use crate::{Error, Result};
 
 /// In units of the data's radius: an edge this near the data is a tie. Single precision sees it.
 const TIE: f64 = 1e-6;
@@ -17,11 +17,16 @@ const RESOLUTION: f64 = 1e-13;
 const HORIZON: f64 = 100.0;
 /// A round adds one point for this many known ones, so that choosing them takes linear time.
 const POINTS_PER_PROBE: usize = 24;
+/// One probe in this many repeats an earlier one, to catch a method that is random.
+const PROBES_PER_REPEAT: usize = 50;
 /// The share of the budget that the p-value of one feature leaves for its intervals.
 const INTERVAL_SHARE: f64 = 0.25;
 /// The relative error of the p-value at an interval's end, which moves that end by about a
 /// hundredth of a standard error.
 const INTERVAL_RTOL: f64 = 0.02;
+
+const RANDOM: &str = "method gave different clusters when run again on the same moved data, so it \
+    cannot be tested: seed it inside each call, or give it a random_state argument";
 
 /// The search along one line. `probe` says whether the event holds at each of some offsets.
 pub struct Sampler<P> {
@@ -32,10 +37,12 @@ pub struct Sampler<P> {
     unit: f64,
     rtol: f64,
     budget: usize,
+    /// What is left of the budget.
+    left: usize,
     /// Set by the null law.
     horizon: f64,
     scale: f64,
-    /// The interval's end being sought, by its level and side, and the probes at which it stops.
+    /// The interval's end being sought, by its level and side, and the probes that it must leave.
     end: Option<((f64, bool), usize)>,
 }
 
@@ -50,6 +57,7 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
             unit,
             rtol,
             budget,
+            left: budget,
             horizon: 0.0,
             scale: 0.0,
             end: None,
@@ -58,6 +66,7 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
 
     fn visit(&mut self, offsets: &[f64]) -> Result<Vec<bool>> {
         let holds = (self.probe)(offsets)?;
+        self.left -= offsets.len();
         self.survey
             .add(offsets.iter().copied().zip(holds.iter().copied()));
         self.truncation = self.survey.truncation(self.horizon);
@@ -81,24 +90,40 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
             self.truncation = Truncation::default();
             return Ok(0.0);
         }
-        let limit = self.budget - usize::from(law.df() == 1) * self.interval_budget();
-        while self.round(law, self.rtol, limit)? {}
+        let reserve = usize::from(law.df() == 1) * self.interval_budget();
+        let repeats = self.budget / PROBES_PER_REPEAT;
+        while self.round(law, self.rtol, reserve + repeats)? {}
+        self.repeat(repeats)?;
         Ok(error(&self.survey.gaps(&self.truncation, law, self.scale)))
     }
 
-    /// Probes the most doubtful gaps, unless the error is within `rtol` or there have been `limit`
-    /// probes, and says whether it did.
-    fn round(&mut self, law: &Law, rtol: f64, limit: usize) -> Result<bool> {
-        let done = self.survey.probes();
+    /// Probes again beside the nearest edges. A random method can repeat itself on the data, but
+    /// hardly where it is about to change.
+    fn repeat(&mut self, most: usize) -> Result<()> {
+        let sides = self.survey.edges().flat_map(|edge| [edge.low, edge.high]);
+        let mut offsets: Vec<_> = sides.collect();
+        offsets.sort_by(|a, b| a.abs().total_cmp(&b.abs()));
+        offsets.truncate(most);
+        self.left -= offsets.len();
+        let mut again = (self.probe)(&offsets)?.into_iter().zip(offsets);
+        if again.any(|(holds, offset)| holds != self.survey.held_at(offset)) {
+            return Err(Error::Invalid(RANDOM.into()));
+        }
+        Ok(())
+    }
+
+    /// Probes the most doubtful gaps, unless the error is within `rtol` or only `reserve` probes
+    /// are left, and says whether it did.
+    fn round(&mut self, law: &Law, rtol: f64, reserve: usize) -> Result<bool> {
         let mut gaps = self.survey.gaps(&self.truncation, law, self.scale);
-        if done >= limit || error(&gaps) <= rtol {
+        if self.left <= reserve || error(&gaps) <= rtol {
             return Ok(false);
         }
         gaps.sort_by(|a, b| b.variance.total_cmp(&a.variance));
         let doubtful = gaps.iter().filter(|gap| gap.variance > 0.0);
         let offsets: Vec<_> = doubtful
             .filter_map(|gap| self.point_in(gap.stretch, law))
-            .take((1 + done / POINTS_PER_PROBE).min(limit - done))
+            .take((1 + (self.budget - self.left) / POINTS_PER_PROBE).min(self.left - reserve))
             .collect();
         Ok(!self.visit(&offsets)?.is_empty())
     }
@@ -132,12 +157,12 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Explorer for Sampler<P> {
         };
         // Each end has its own allowance, or the first would take all that is left.
         let end = (log_floor, law.statistic() > 0.0);
-        let limit = match self.end {
-            Some((current, limit)) if current == end => limit,
-            _ => self.survey.probes() + self.interval_budget().div_ceil(3),
+        let reserve = match self.end {
+            Some((current, reserve)) if current == end => reserve,
+            _ => self.left.saturating_sub(self.interval_budget().div_ceil(3)),
         };
-        self.end = Some((end, limit));
-        let learnt = self.round(law, self.rtol.max(INTERVAL_RTOL), limit.min(self.budget))?;
+        self.end = Some((end, reserve));
+        let learnt = self.round(law, self.rtol.max(INTERVAL_RTOL), reserve)?;
         self.truncation.relative_error = Some(relative_error);
         Ok(learnt)
     }

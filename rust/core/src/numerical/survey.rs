@@ -4,14 +4,15 @@ use crate::intervals::{Interval, IntervalSet};
 use crate::law::{Law, log_add};
 use crate::selection::Truncation;
 
-/// Edges within this many widths of a gap show how ragged the set is there.
+// The chance that a piece hides in a gap has three terms. Their weights were chosen on the exact
+// sets of k-means, so that two standard errors cover nearly every error.
+/// For a gap as wide as the line's scale.
+const ANYWHERE: f64 = 0.004;
+/// For a gap next to an edge: a clustering that is about to change often flickers first.
+const BESIDE_EDGE: f64 = 0.0015;
+/// For each ordered pair of edges within `NEIGHBOURHOOD` widths of the gap.
+const AMONG_EDGES: f64 = 0.005;
 const NEIGHBOURHOOD: f64 = 4.0;
-/// The chance of a hidden piece in a gap as wide as the line's scale, where no edge is near.
-const PRIOR: f64 = 0.1;
-/// The chance that each pair of nearby edges adds.
-const RAGGED: f64 = 0.01;
-/// The share of its gap that a hidden piece fills.
-const SHARE: f64 = 0.4;
 
 /// An offset, and whether the event holds there.
 pub type Point = (f64, bool);
@@ -35,10 +36,6 @@ impl Survey {
     pub fn new(line: Interval) -> Self {
         let points = vec![(0.0, true)];
         Self { points, line }
-    }
-
-    pub fn probes(&self) -> usize {
-        self.points.len() - 1
     }
 
     pub fn add(&mut self, points: impl Iterator<Item = Point>) {
@@ -72,21 +69,14 @@ impl Survey {
     /// Every gap, weighed under a law. `scale` is the offset over which a smooth set changes.
     pub fn gaps(&self, truncation: &Truncation, law: &Law, scale: f64) -> Vec<Gap> {
         let leverage = leverage(&truncation.inside, law);
-        let differing = self.neighbours().filter(|(_, [low, high])| low != high);
-        let edges: Vec<_> = differing.map(|(stretch, _)| stretch.low).collect();
+        let edges: Vec<_> = self.edges().map(|edge| edge.low).collect();
         let inner = self.neighbours().map(|(stretch, [low, high])| {
-            let (effect, width) = (leverage(stretch), stretch.high - stretch.low);
-            let before = |limit: f64| edges.partition_point(|edge| *edge < limit);
-            let reach = NEIGHBOURHOOD * width;
-            let near = (before(stretch.high + reach) - before(stretch.low - reach)) as f64;
-            // Two edges could hide between the points: likelier where edges come in crowds.
-            let chance = PRIOR * (width / scale).powi(2) + RAGGED * near * (near - 1.0);
-            let hidden = chance.min(1.0) * (SHARE * effect).min(1.0).powi(2);
+            let effect = leverage(stretch);
+            let hidden = chance_of_piece(stretch, &edges, scale) * effect.min(1.0).powi(2);
+            // An edge is uniform on its gap.
             let misplaced = f64::from(low != high) * effect.ln_1p().powi(2) / 12.0;
-            Gap {
-                stretch,
-                variance: hidden + misplaced,
-            }
+            let variance = hidden + misplaced;
+            Gap { stretch, variance }
         });
         let outer = truncation.unknown.parts().iter().map(|&stretch| Gap {
             stretch,
@@ -95,18 +85,44 @@ impl Survey {
         inner.chain(outer).collect()
     }
 
+    /// The gaps between points that differ.
+    pub fn edges(&self) -> impl Iterator<Item = Interval> {
+        let differing = self.neighbours().filter(|(_, [low, high])| low != high);
+        differing.map(|(stretch, _)| stretch)
+    }
+
+    /// Whether the event held at an offset that was probed.
+    pub fn held_at(&self, offset: f64) -> bool {
+        self.points.contains(&(offset, true))
+    }
+
     fn neighbours(&self) -> impl Iterator<Item = (Interval, [bool; 2])> {
         let pairs = self.points.iter().zip(&self.points[1..]);
         pairs.map(|(low, high)| (Interval::new(low.0, high.0), [low.1, high.1]))
     }
 
     fn ends(&self) -> [(Interval, Point); 2] {
-        let (first, last) = (self.points[0], self.points[self.probes()]);
+        let (first, last) = (self.points[0], self.points[self.points.len() - 1]);
         [
             (Interval::new(self.line.low, first.0), first),
             (Interval::new(last.0, self.line.high), last),
         ]
     }
+}
+
+/// The chance that a gap hides a piece unlike its ends, given the edges found, in order.
+fn chance_of_piece(gap: Interval, edges: &[f64], scale: f64) -> f64 {
+    let width = gap.high - gap.low;
+    let before = |limit: f64| edges.partition_point(|edge| *edge < limit);
+    let nearest = edges[before(gap.low).saturating_sub(1)..].iter().take(2);
+    let distances = nearest.map(|edge| (edge - edge.clamp(gap.low, gap.high)).abs());
+    let distance = distances.fold(f64::INFINITY, f64::min);
+    let reach = NEIGHBOURHOOD * width;
+    let near = (before(gap.high + reach) - before(gap.low - reach)) as f64;
+    let chance = ANYWHERE * (width / scale).powi(2)
+        + BESIDE_EDGE * (width / (width + distance)).powi(2)
+        + AMONG_EDGES * near * (near - 1.0);
+    chance.min(1.0)
 }
 
 /// How far adding a stretch to the set would move the log p-value, to first order.
