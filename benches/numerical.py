@@ -76,4 +76,6 @@ if __name__ == "__main__":
         "most re-clusterings",
         "interval ends within 2% of its width",
     ]
-    print_table(header, (row(name, feature, cases) for name, feature in product(METHODS, [None, 0])))
+    print_table(
+        header, (row(name, feature, cases) for name, feature in product(METHODS, [None, 0]))
+    )

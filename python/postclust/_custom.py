@@ -76,7 +76,9 @@ class CustomClustering(Testable):
         rerun = _Rerun(method, _container(X))
         labels, estimator = rerun.run(np.array(matrix, np.float64, order="C"))
         if labels is None:
-            raise TypeError("method gave no labels: it must return them, or have labels_ or predict")
+            raise TypeError(
+                "method gave no labels: it must return them, or have labels_ or predict"
+            )
         for _ in range(_RERUNS):
             if not _same_clusters(labels, rerun(np.array(matrix, np.float64, order="C"))):
                 raise ValueError(

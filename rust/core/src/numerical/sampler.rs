@@ -92,7 +92,13 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
         }
         let reserve = usize::from(law.df() == 1) * self.interval_budget();
         let repeats = self.budget / PROBES_PER_REPEAT;
-        while self.round(law, self.rtol, reserve + repeats)? {}
+        let reserve = reserve + repeats;
+        while self.round(
+            law,
+            self.rtol,
+            (self.budget - self.left) / POINTS_PER_PROBE + 1,
+            reserve,
+        )? {}
         self.repeat(repeats)?;
         Ok(error(&self.survey.gaps(&self.truncation, law, self.scale)))
     }
@@ -114,7 +120,7 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
 
     /// Probes the most doubtful gaps, unless the error is within `rtol` or only `reserve` probes
     /// are left, and says whether it did.
-    fn round(&mut self, law: &Law, rtol: f64, reserve: usize) -> Result<bool> {
+    fn round(&mut self, law: &Law, rtol: f64, most: usize, reserve: usize) -> Result<bool> {
         let mut gaps = self.survey.gaps(&self.truncation, law, self.scale);
         if self.left <= reserve || error(&gaps) <= rtol {
             return Ok(false);
@@ -123,7 +129,7 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
         let doubtful = gaps.iter().filter(|gap| gap.variance > 0.0);
         let offsets: Vec<_> = doubtful
             .filter_map(|gap| self.point_in(gap.stretch, law))
-            .take((1 + (self.budget - self.left) / POINTS_PER_PROBE).min(self.left - reserve))
+            .take(most.min(self.left - reserve))
             .collect();
         Ok(!self.visit(&offsets)?.is_empty())
     }
@@ -162,7 +168,9 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Explorer for Sampler<P> {
             _ => self.left.saturating_sub(self.interval_budget().div_ceil(3)),
         };
         self.end = Some((end, reserve));
-        let learnt = self.round(law, self.rtol.max(INTERVAL_RTOL), reserve)?;
+        // Every probe can move the end, and the law with it, so they go one by one if they can.
+        let most = self.budget / (POINTS_PER_PROBE * POINTS_PER_PROBE) + 1;
+        let learnt = self.round(law, self.rtol.max(INTERVAL_RTOL), most, reserve)?;
         self.truncation.relative_error = Some(relative_error);
         Ok(learnt)
     }
