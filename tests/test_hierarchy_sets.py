@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support import (
+    ar1_matrix,
     assert_matches_reference,
     assert_set_is,
     blobs,
@@ -118,6 +119,26 @@ def test_null_pvalues_are_uniform(method):
     assert is_uniform(single)
     assert holds_level(np.logical_not(covered))
     assert not is_uniform(naive)
+
+
+@each_method
+def test_a_general_row_covariance_takes_the_numerical_route(method):
+    # Equal variances give the line of independent rows, but are not known to.
+    fit = pc.AgglomerativeClustering(2, *method).fit(blobs(np.random.default_rng(8), 50, 3))
+    exact = fit.test(0, 1, cov=1.0)
+    estimated = fit.test(0, 1, cov=1.0, row_cov=np.diag(1 + 1e-9 * np.arange(50)))
+    assert (exact.exact, estimated.exact) == (True, False)
+    assert estimated.pvalue == pytest.approx(exact.pvalue, rel=0.02)
+
+
+@pytest.mark.parametrize("linkage", ["ward", "average"])
+def test_null_pvalues_are_uniform_with_autocorrelated_rows(linkage):
+    rng, root = np.random.default_rng(9), np.linalg.cholesky(ar1_matrix(30, 0.9))
+    fits = (
+        pc.AgglomerativeClustering(3, linkage).fit(root @ rng.normal(size=(30, 3)))
+        for _ in range(600)
+    )
+    assert is_uniform([fit.test(0, 1, cov=1.0, row_cov=pc.AR1(0.9)).pvalue for fit in fits])
 
 
 @pytest.mark.parametrize(("levels", "q"), [(5, 2), (5, 6), (2, 10)])

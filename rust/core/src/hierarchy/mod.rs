@@ -14,7 +14,7 @@ use crate::exec::Exec;
 use crate::line::{Contrast, Motion};
 use crate::partition::{Partition, order_of_appearance};
 use crate::selection::{Clustering, Selection, Settings};
-use crate::{Error, Result};
+use crate::{Result, numerical};
 use sets::Sets;
 
 /// One step of a tree. Row i is node i, and step s makes node n + s.
@@ -97,7 +97,7 @@ impl Clustering for Hierarchy {
     fn selection<'a>(
         &'a self,
         contrast: &'a Contrast,
-        _settings: Settings,
+        settings: Settings,
         exec: &'a Exec,
     ) -> Result<Box<dyn Selection + 'a>> {
         match &contrast.motion {
@@ -106,7 +106,13 @@ impl Clustering for Hierarchy {
                 rates,
                 exec,
             })),
-            Motion::ByRow(_) => Err(Error::Invalid("row_cov must be compound symmetric".into())),
+            Motion::ByRow(_) => {
+                let recluster = |moved: Data, exec: &Exec| {
+                    let merges = build::merges(&moved, self.linkage, exec)?;
+                    Ok(Some(cut(&merges, self.partition.clusters())))
+                };
+                numerical::selection(&self.data, contrast, settings, exec, recluster)
+            }
         }
     }
 }

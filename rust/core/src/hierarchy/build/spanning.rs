@@ -20,8 +20,9 @@ pub fn merges(data: &Data, exec: &Exec) -> Result<Vec<Merge>> {
     let mut latest = Groups::vacant(1, data.features());
     let mut edges = Vec::with_capacity(rows);
     let mut row = outside.take(0);
+    let steps_per_check = (1_usize << 20).div_ceil(data.values().len());
     while !outside.rows.is_empty() {
-        if edges.len() % 16 == 0 {
+        if edges.len() % steps_per_check == 0 {
             exec.check()?;
         }
         latest.set_row(0, data.row(row));

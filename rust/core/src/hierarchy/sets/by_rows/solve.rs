@@ -13,8 +13,8 @@ use crate::kernels::LANES;
 use crate::quadratic::Quadratic;
 use crate::{Result, vectorized};
 
-/// The step from a mean distance within this share of the height is the last: it squares the error.
-const TOLERANCE: f64 = 1.5e-8;
+/// The error in a mean distance, as a share of it, that an end may stand for.
+const TOLERANCE: f64 = 1e-10;
 /// A step does at least as well as Newton's, which at worst halves the distance to the end.
 const MOST_STEPS: usize = 64;
 /// Pairs of rows that take well under a millisecond.
@@ -33,12 +33,22 @@ impl Pair<'_> {
     pub fn solve(&self, mut candidate: Candidate, removed: &mut Removed) -> Result<()> {
         candidate.bracket = removed.trim(candidate.bracket);
         if !candidate.bracket.is_empty() {
+            self.check(&candidate)?;
             removed.insert(match self.forest.linkage {
                 Linkage::Complete => vectorized!(simd => self.solve_maximum(simd, &candidate)),
                 _ => self.solve_mean(&candidate, removed)?,
             });
         }
         Ok(())
+    }
+
+    fn check(&self, candidate: &Candidate) -> Result<()> {
+        let pairs = self.from.rows(candidate.from).len() * self.to.rows(candidate.to).len();
+        if pairs > UNCHECKED_PAIRS {
+            self.exec.check()
+        } else {
+            Ok(())
+        }
     }
 
     /// The shifts in the bracket at which all rows are within the height of each other.
@@ -65,11 +75,8 @@ impl Pair<'_> {
         interval
     }
 
-    /// The shifts in the bracket at which the mean distance is below the height.
-    ///
-    /// If a distance d changes at the rate c, then after a further shift y it is the length of
-    /// (d + cy, y√(1 − c²)). The length of the mean of those vectors is at most the mean length, so
-    /// each step closes in on the interval from outside. A step from the middle often ends it.
+    /// The shifts in the bracket at which the mean distance is below the height. It closes in on
+    /// each end from outside.
     fn solve_mean(&self, candidate: &Candidate, removed: &Removed) -> Result<Interval> {
         let (rows, others) = (self.from.rows(candidate.from), self.to.rows(candidate.to));
         let (linkage, blocks) = (self.forest.linkage, blocks_of(&rows));
@@ -86,7 +93,7 @@ impl Pair<'_> {
         };
         let ends: Vec<(f64, f64)> = others.clone().map(other).collect();
         let means_at = |shift: f64| {
-            let mut means = [0.0; 3];
+            let mut means = [0.0; 5];
             for (block, weights) in blocks.clone().zip(&weights) {
                 let squares = &self.squares[block][others.clone()];
                 vectorized!(simd => {
@@ -96,33 +103,62 @@ impl Pair<'_> {
                     }
                 });
             }
-            means
+            Expansion(means)
         };
 
         let (height, mut bracket) = (candidate.height, candidate.bracket);
-        for (place, steps) in [(0.5, 1), (0.0, MOST_STEPS), (1.0, MOST_STEPS)] {
-            for _ in 0..steps {
-                if rows.len() * others.len() > UNCHECKED_PAIRS {
-                    self.exec.check()?;
-                }
-                let shift = (1.0 - place) * bracket.low + place * bracket.high;
-                let [distance, slope, squared_slope] = means_at(shift);
-                let bound = Quadratic {
-                    constant: (distance - height) * (distance + height),
-                    linear: 2.0 * distance * slope,
-                    // 1 − c² stands in for its root, which is larger.
-                    square: slope.powi(2) + (1.0 - squared_slope).powi(2),
-                };
-                let before = bracket;
-                bracket = removed.trim(bracket.intersect(bound.negative()[0].shifted(shift)));
+        for upper in [false, true] {
+            for _ in 0..MOST_STEPS {
+                self.check(candidate)?;
+                let shift = if upper { bracket.high } else { bracket.low };
+                let (expansion, before) = (means_at(shift), bracket);
+                let (inner, found) = expansion.close_in(height, upper);
+                bracket = removed.trim(bracket.intersect(inner.shifted(shift)));
                 if bracket.is_empty() {
                     return Ok(bracket);
-                } else if distance <= height * (1.0 + TOLERANCE) || bracket == before {
+                } else if found || bracket == before {
                     break;
                 }
             }
         }
         Ok(bracket)
+    }
+}
+
+/// Over the pairs of rows, with distances d that change at rates c, the means of
+/// d, c, c², (1 − c²)/d and 1/d².
+struct Expansion([f64; 5]);
+
+impl Expansion {
+    /// The further shifts y at which the mean may be below `height`, and whether their lower or
+    /// `upper` end is the true one.
+    fn close_in(&self, height: f64, upper: bool) -> (Interval, bool) {
+        let [distance, slope, squared_slope, curvature, inverse_square] = self.0;
+        // A distance becomes the length of (d + cy, y√(1 − c²)), and the length of the mean of those
+        // is at most their mean length. 1 − c² stands in for its root, which is larger.
+        let bound = Quadratic {
+            constant: (distance - height) * (distance + height),
+            linear: 2.0 * distance * slope,
+            square: slope.powi(2) + (1.0 - squared_slope).powi(2),
+        };
+        let taylor = Quadratic {
+            constant: distance - height,
+            linear: slope,
+            square: curvature.max(0.0) / 2.0,
+        };
+        let ([mut outer, _], [close, _]) = (bound.negative(), taylor.negative());
+        let (end, step) = if upper {
+            (&mut outer.high, close.high)
+        } else {
+            (&mut outer.low, close.low)
+        };
+        // Taylor's quadratic is within |y|³/3d² of a distance, for any y.
+        let found =
+            !close.is_empty() && step.abs().powi(3) * inverse_square / 3.0 <= TOLERANCE * height;
+        if found {
+            *end = step;
+        }
+        (outer, found)
     }
 }
 
@@ -144,8 +180,8 @@ fn blocks_of(rows: &Range<usize>) -> Range<usize> {
     rows.start / LANES..rows.end.div_ceil(LANES)
 }
 
-/// For a block of rows that are moved by `shift`, the weighted sums of the distances to some
-/// others, given as (projection, weight), of their slopes, and of their squared slopes.
+/// The sums of an [`Expansion`] for a block of rows that are moved by `shift`, over some other
+/// rows, given as (projection, weight).
 #[inline(always)]
 fn sums<S: Simd>(
     simd: S,
@@ -153,8 +189,8 @@ fn sums<S: Simd>(
     squares: &[Lanes],
     others: &[(f64, f64)],
     shift: f64,
-) -> [f64x8<S>; 3] {
-    let mut sums = [f64x8::splat(simd, 0.0); 3];
+) -> [f64x8<S>; 5] {
+    let mut sums = [f64x8::splat(simd, 0.0); 5];
     for (squares, &(projection, weight)) in squares.iter().zip(others) {
         let gaps = starts - projection;
         let (across, along) = (across(simd, squares, gaps).max(0.0), gaps + shift);
@@ -168,9 +204,12 @@ fn sums<S: Simd>(
                 .mul_add(inverses, inverses);
         }
         let slopes = along * inverses;
+        let (shares, steepness) = (inverses * weight, slopes * slopes);
         sums[0] = distances.mul_add(weight, sums[0]);
         sums[1] = slopes.mul_add(weight, sums[1]);
-        sums[2] = (slopes * slopes).mul_add(weight, sums[2]);
+        sums[2] = steepness.mul_add(weight, sums[2]);
+        sums[3] = (-steepness + 1.0).mul_add(shares, sums[3]);
+        sums[4] = inverses.mul_add(shares, sums[4]);
     }
     sums
 }
