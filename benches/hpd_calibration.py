@@ -1,6 +1,6 @@
 """How often the tests after matrix clustering reject when all matrices are from one Wishart law.
 
-python benches/hpd_calibration.py [metric ...] [--runs N] [--multiples 1 2 ...] [--fuzziness M]
+python benches/hpd_calibration.py [metric ...] [--runs N] [--orders d ...] [--multiples 1 2 ...]
 
 The degrees of freedom are the given multiples of d, in rising order.
 """
@@ -18,7 +18,7 @@ from scipy.stats import binom
 from postclust import ConvergenceWarning, HPDKMeans
 
 METRICS = ["riemannian", "log-euclidean", "cholesky", "root-euclidean", "euclidean"]
-SUBJECTS, ORDERS, LEVEL = 100, (2, 3, 5), 0.05
+SUBJECTS, LEVEL = 100, 0.05
 
 
 def rejects(model: HPDKMeans, d: int, is_complex: bool, df: int, seed: int) -> list[bool]:
@@ -33,13 +33,13 @@ def rejects(model: HPDKMeans, d: int, is_complex: bool, df: int, seed: int) -> l
     return [fit.test(0, 1, features).pvalue < LEVEL for features in (None, entry)]
 
 
-def rows(model: HPDKMeans, multiples: list[int], runs: int) -> Iterator[list[str]]:
+def rows(model: HPDKMeans, orders: list[int], multiples: list[int], runs: int) -> Iterator[list[str]]:
     """For each field, the worst rates over the orders d, and where they stop exceeding chance."""
-    limit = binom.ppf(1 - 0.05 / (2 * len(ORDERS)), runs, LEVEL)
+    limit = binom.ppf(1 - 0.05 / (2 * len(orders)), runs, LEVEL)
     for field in ("real", "complex"):
-        cases = product(multiples, ORDERS, range(runs))
+        cases = product(multiples, orders, range(runs))
         outcomes = [rejects(model, d, field == "complex", m * d, seed) for m, d, seed in cases]
-        worst = np.reshape(outcomes, (len(multiples), len(ORDERS), runs, 2)).sum(2).max(1)
+        worst = np.reshape(outcomes, (len(multiples), len(orders), runs, 2)).sum(2).max(1)
         holding = [f"{m}d" for index, m in enumerate(multiples) if worst[index:].max() <= limit]
         rates = [f"{joint:.1f} / {single:.1f}" for joint, single in 100 * worst / runs]
         yield [model.metric, field, *rates, holding[0] if holding else "none of these"]
@@ -49,16 +49,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("metrics", nargs="*", default=METRICS)
     parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--orders", nargs="+", type=int, default=[2, 3, 5])
     parser.add_argument("--multiples", nargs="+", type=int, default=[1, 2, 4, 16, 64])
     parser.add_argument("--fuzziness", type=float, default=1.0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
-    print(f"Percent rejected at 5%, for all entries / one entry: the worst of d in {ORDERS}.")
+    design = arguments.orders, arguments.multiples, arguments.runs
+    models = (HPDKMeans(2, metric, arguments.fuzziness) for metric in arguments.metrics)
+    print(f"Percent rejected at 5%, for all entries / one entry: the worst of d in {design[0]}.")
     print_table(
         ["metric", "field", *(f"{m}d" for m in arguments.multiples), "holds from"],
-        (
-            row
-            for metric in arguments.metrics
-            for row in rows(HPDKMeans(2, metric, arguments.fuzziness), arguments.multiples, arguments.runs)
-        ),
+        (row for model in models for row in rows(model, *design)),
     )

@@ -51,6 +51,14 @@ def test_agrees_with_pyriemann(rng, metric, is_complex, d):
     assert_array_equal(found, adjoint(found))
 
 
+@both_fields
+def test_large_matrices_agree_with_numpy(rng, is_complex):
+    X = wishart(rng, 3, 103, is_complex)
+    expected = function(function(X, np.log).mean(axis=0), np.exp)
+    assert_allclose(hpd.mean(X, metric="log-euclidean"), expected, atol=1e-11)
+    assert_allclose(hpd.distance(X, X[::-1]), PYRIEMANN["riemannian"][0](X, X[::-1]), atol=1e-11)
+
+
 @every_metric
 @both_fields
 def test_metric_laws(rng, metric, is_complex):

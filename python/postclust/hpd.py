@@ -56,17 +56,14 @@ def distance(
     """
     a, b = matched(as_matrices(A, "A"), as_matrices(B, "B"), slice(-2, None))
     try:
-        shape = np.broadcast_shapes(a.axes, b.axes)
+        shape = a.axes if a.axes == b.axes else np.broadcast_shapes(a.axes, b.axes)
     except ValueError:
         raise ValueError(
             f"the leading axes of A and B must broadcast, got {a.axes} and {b.axes}: "
             "pairwise_distances compares every pair"
         ) from None
     check_size("the distances", 8 * math.prod(shape), "compare fewer matrices at a time")
-    left, right = (
-        np.broadcast_to(np.arange(math.prod(axes), dtype=np.uintp).reshape(axes), shape).ravel()
-        for axes in (a.axes, b.axes)
-    )
+    left, right = _broadcast_indices(a.axes, shape), _broadcast_indices(b.axes, shape)
     metric, threads = check_metric(metric), check_threads(n_threads)
     distances = a.read(metric, threads).paired_distances(
         b.read(metric, threads), (left, right), threads
@@ -164,6 +161,11 @@ def mean(
     report_mean_error(error)
     result: NDArray[np.inexact] = matrices.like_subjects(entries)[0]
     return result
+
+
+def _broadcast_indices(axes: tuple[int, ...], shape: tuple[int, ...]) -> NDArray[np.uintp]:
+    indices = np.arange(math.prod(axes), dtype=np.uintp)
+    return indices if axes == shape else np.broadcast_to(indices.reshape(axes), shape).ravel()
 
 
 def _check_weights(weights: ArrayLike | None, count: int) -> Floats:
