@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import TypeAlias
 
@@ -13,6 +14,9 @@ RandomState: TypeAlias = "int | np.random.Generator | np.random.RandomState | No
 
 MAX_THREADS = 1024
 MAX_ARRAY_GIB = 8
+
+# What `n_threads=None` means here. A study sets it in its workers, which already fill the cores.
+DEFAULT_THREADS: ContextVar[int | None] = ContextVar("default_threads", default=None)
 
 
 def check_integer(name: str, value: object, minimum: int, maximum: int = 2**31) -> int:
@@ -48,7 +52,9 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
 
 def check_threads(n_threads: object) -> int | None:
     """Return the thread count, or None for every core that the process may use."""
-    return None if n_threads is None else check_integer("n_threads", n_threads, 1, MAX_THREADS)
+    if n_threads is None:
+        return DEFAULT_THREADS.get()
+    return check_integer("n_threads", n_threads, 1, MAX_THREADS)
 
 
 def check_seed(random_state: object) -> int:

@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arguments import RandomState, check_choice, check_integer, check_real, check_seed, check_size
+from ._arguments import (
+    RandomState,
+    check_choice,
+    check_integer,
+    check_real,
+    check_seed,
+    check_size,
+    check_threads,
+)
 from ._inputs import (
     Floats,
     Names,
@@ -144,7 +152,8 @@ def estimate_covariance(
     """
     if row_cov is not None and row_precision is not None:
         raise ValueError("give row_cov or row_precision, not both")
-    data, names = load_data(Y, "Y", None)
+    threads = check_threads(None)
+    data, names = load_data(Y, "Y", threads)
     n_rows = data.shape[0]
     if n_rows < 2:
         raise ValueError(f"Y must have at least 2 rows to estimate a covariance, got {n_rows}")
@@ -152,7 +161,7 @@ def estimate_covariance(
         form = as_row_covariance(row_cov, n_rows)
     else:
         form = as_row_precision(row_precision, n_rows)
-    return CovarianceEstimate(data, form, names, None, held_out=True)
+    return CovarianceEstimate(data, form, names, threads, held_out=True)
 
 
 def split_sample(
@@ -204,8 +213,9 @@ def split_sample(
         raise not_finite(matrix, "X", names)
     # A bit generator's raw stream, unlike a Generator's methods, is fixed across NumPy versions.
     order = np.argsort(np.random.PCG64(check_seed(random_state)).random_raw(n_rows))
-    held_out = _core.copy_data(matrix[np.sort(order[:n_holdout])], None)
-    return np.sort(order[n_holdout:]), CovarianceEstimate(held_out, form, names, None, True)
+    threads = check_threads(None)
+    held_out = _core.copy_data(matrix[np.sort(order[:n_holdout])], threads)
+    return np.sort(order[n_holdout:]), CovarianceEstimate(held_out, form, names, threads, True)
 
 
 def as_covariance(value: Any, n_features: int, names: Names, threads: int | None) -> Covariance:
