@@ -1,6 +1,7 @@
 """Valid p-values and confidence intervals after clustering."""
 
-from . import hpd
+from . import hpd, simulate
+from ._anndata import find_markers
 from ._core import __version__
 from ._covariance import CovarianceEstimate, estimate_covariance, split_sample
 from ._custom import CustomClustering
@@ -28,6 +29,8 @@ __all__ = [
     "Table",
     "__version__",
     "estimate_covariance",
+    "find_markers",
     "hpd",
+    "simulate",
     "split_sample",
 ]

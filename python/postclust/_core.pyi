@@ -3,6 +3,7 @@ from typing import Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 __version__: str
 
@@ -69,6 +70,7 @@ class Outcome:
     def law(self) -> Law: ...
     def confidence_interval(self, level: float) -> tuple[float, float]: ...
 
+@disjoint_base
 class Engine:
     @property
     def labels(self) -> NDArray[np.intp]: ...

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from ._covariance import Covariance
 from ._hypotheses import Label
 from ._inputs import Floats, listed
 from ._table import as_text, html_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # By the core's `Remark`.
 _REMARKS = (
@@ -175,6 +178,23 @@ class Result:
                 "choose one with features=, or use test_features"
             )
         return ConfidenceInterval(*self._outcome.confidence_interval(level))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the null density, the truncation set and the statistic, on `ax` or a new figure.
+
+        The p-value is the share of the area over the set that is at least as extreme as the
+        statistic. Far in the tail the density is on a log scale, and a sliver gets an inset.
+
+        Examples
+        --------
+        >>> import numpy as np, postclust as pc
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> pc.KMeans(2).fit(X).test(0, 1).plot().get_xlabel()
+        'statistic'
+        """
+        from ._plots.result import draw_result
+
+        return draw_result(self, ax)
 
     def __repr__(self) -> str:
         rows = self._cells()

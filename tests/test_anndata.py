@@ -1,0 +1,129 @@
+"""`find_markers`, read back through scanpy."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy as sc
+from scipy import sparse, stats
+
+import postclust as pc
+
+GENES = [f"gene{j}" for j in range(12)]
+
+
+@pytest.fixture
+def adata():
+    """Cell type k has gene k as its marker. gene3 is in type 0 alone, and gene11 is in no cell."""
+    rng = np.random.default_rng(0)
+    rates = np.full((3, 12), 8.0) + 300 * np.eye(3, 12)
+    rates[:, 3], rates[:, 11] = [2, 0, 0], 0
+    X = np.log1p(rng.poisson(np.repeat(rates, 40, axis=0)))
+    return anndata.AnnData(X, var=pd.DataFrame(index=GENES))
+
+
+def frame(adata, **options):
+    return sc.get.rank_genes_groups_df(adata, None, **options)
+
+
+@pytest.mark.parametrize(("reference", "groups"), [("rest", "012"), (1, "02"), ("1", "02")])
+def test_scanpy_reads_the_tests_of_the_fit(adata, reference, groups):
+    pc.find_markers(adata, 3, reference)
+    fit = pc.KMeans(3).fit(adata.to_df())
+    expected = fit.test_features(b="rest" if reference == "rest" else 1).to_pandas()
+    assert adata.obs["postclust"].tolist() == list(map(str, fit.labels_))
+    assert "".join(frame(adata)["group"].unique()) == groups
+    for group in groups:
+        found = sc.get.rank_genes_groups_df(adata, group)
+        rows = expected[expected["cluster_a"] == int(group)].set_index("feature")
+        rows = rows.loc[found["names"]]
+        np.testing.assert_array_equal(found["pvals"], rows["pvalue"])
+        np.testing.assert_array_equal(found["pvals_adj"], rows["adjusted_pvalue"])
+        scores = np.sign(rows["difference"]) * stats.norm.isf(rows["pvalue"] / 2)
+        np.testing.assert_allclose(found["scores"], scores.fillna(0), atol=1e-9)
+        assert found["scores"].is_monotonic_decreasing
+        assert found["names"][0] == f"gene{group}"
+
+
+@pytest.mark.parametrize("base", [None, 2])
+@pytest.mark.parametrize("reference", ["rest", "1"])
+def test_fold_changes_are_scanpys(adata, reference, base):
+    adata.uns["log1p"] = {"base": base}
+    pc.find_markers(adata, 3, reference)
+    sc.tl.rank_genes_groups(adata, "postclust", reference=reference, key_added="theirs")
+    both = frame(adata).merge(frame(adata, key="theirs"), on=["group", "names"])
+    np.testing.assert_allclose(both["logfoldchanges_x"], both["logfoldchanges_y"], atol=1e-4)
+
+
+def test_every_kind_of_storage_gives_the_same_tests(adata, tmp_path):
+    expected = pc.find_markers(adata.copy(), 3)["pvalue"]
+    layered = anndata.AnnData(
+        0 * adata.X, var=adata.var, layers={"log": sparse.csc_matrix(adata.X)}
+    )
+    layered.raw = layered
+    with_raw = adata[:, :2].copy()
+    with_raw.raw = adata
+    anndata.AnnData(sparse.csr_matrix(adata.X), var=adata.var).write_h5ad(tmp_path / "sparse.h5ad")
+    adata.write_h5ad(tmp_path / "dense.h5ad")
+    backed = [anndata.read_h5ad(path, backed="r") for path in tmp_path.iterdir()]
+    for data, layer in [(layered, "log"), (with_raw, None), *((data, None) for data in backed)]:
+        np.testing.assert_array_equal(pc.find_markers(data, 3, layer=layer)["pvalue"], expected)
+    assert len(pc.find_markers(with_raw, 3, use_raw=False)) == 3 * 2
+
+
+def test_results_survive_a_file(adata, tmp_path):
+    pc.find_markers(adata, 3, genes=["gene2", "gene0"], confidence_level=0.9, key_added="mine")
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    restored = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    pd.testing.assert_frame_equal(frame(restored, key="mine"), frame(adata, key="mine"))
+    stored = restored.uns["mine"]
+    assert stored["names"]["0"].tolist() == ["gene0", "gene2"]
+    assert np.all(stored["ci_low"]["0"] < stored["difference"]["0"])
+    assert stored["logfoldchanges"]["0"][0] > 4
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "plot", ["", "_dotplot", "_matrixplot", "_heatmap", "_tracksplot", "_violin"]
+)
+def test_scanpy_plots_the_markers(adata, pyplot, plot):
+    draw = getattr(sc.pl, f"rank_genes_groups{plot}")
+    # What scanpy derives from a first clustering must not outlive it.
+    pc.find_markers(adata, 2)
+    sc.tl.dendrogram(adata, "postclust")
+    pc.find_markers(adata, 3)
+    draw(adata, n_genes=1, show=False)
+    texts = pyplot.gcf().findobj(pyplot.Text)
+    assert "gene2" in {text.get_text() for text in texts}
+
+
+def test_other_estimators_and_noise(adata):
+    def by_marker(X):
+        labels = X.iloc[:, :3].to_numpy().argmax(axis=1)
+        return np.where(np.arange(len(X)) < 5, -1, labels)
+
+    pc.find_markers(adata, pc.CustomClustering(by_marker), genes=[0, 5], cluster_key="mine")
+    assert adata.obs["mine"].isna().sum() == 5
+    assert adata.uns["rank_genes_groups"]["names"]["0"][0] == "gene0"
+    ward = pc.AgglomerativeClustering(3)
+    pc.find_markers(adata, ward)
+    assert adata.obs["postclust"].cat.codes.tolist() == ward.labels_.tolist()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"clustering": "leiden"}, "Leiden's, cannot be tested.*CustomClustering"),
+        ({"clustering": np.zeros(120)}, "cannot be tested.*CustomClustering"),
+        ({"clustering": len}, "wrap it in postclust.CustomClustering"),
+        ({"reference": 3}, "reference must be 'rest' or a cluster from 0 to 2"),
+        ({"layer": "counts"}, "layer must be one of"),
+        ({"use_raw": True}, "adata.raw is None"),
+        ({"genes": ["CD4"]}, "CD4"),
+    ],
+)
+def test_a_refused_call_stores_nothing(adata, arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        pc.find_markers(adata, **{"clustering": 3} | arguments)
+    assert not adata.uns
+    assert adata.obs.empty
