@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import fastcluster
 import numpy as np
@@ -105,7 +106,9 @@ def memory(index: int | None = None) -> None:
     def row(method: Method) -> list[object]:
         n = 100_000 if method in LINEAR_MEMORY else 10_000
         command = [sys.executable, "-c", PEAK_MEMORY, str(n), *method]
-        seconds, peak = map(float, subprocess.check_output(command, cwd=sys.path[0]).split())
+        seconds, peak = map(
+            float, subprocess.check_output(command, cwd=Path(__file__).parent).split()
+        )
         return [f"{n:,} × 10", name(method), duration(seconds), f"{peak / 1e6:.0f} MB"]
 
     methods = METHODS if index is None else [METHODS[index]]

@@ -141,17 +141,33 @@ def test_null_pvalues_are_uniform_with_autocorrelated_rows(linkage):
     assert is_uniform([fit.test(0, 1, cov=1.0, row_cov=pc.AR1(0.9)).pvalue for fit in fits])
 
 
-@pytest.mark.parametrize(("levels", "q"), [(5, 2), (5, 6), (2, 10)])
+TIED_ROWS = {
+    "likert-40x2": lambda rng: rng.integers(5, size=(40, 2)),
+    "likert-40x6": lambda rng: rng.integers(5, size=(40, 6)),
+    "binary-40x10": lambda rng: rng.integers(2, size=(40, 10)),
+    "binary-100x3": lambda rng: rng.integers(2, size=(100, 3)),
+    "rounded-300x2": lambda rng: rng.normal(size=(300, 2)).round(),
+}
+
+
+@pytest.mark.parametrize("kind", TIED_ROWS)
 @each_method
-def test_ties_make_no_small_pvalues(method, levels, q):
+def test_ties_make_no_small_pvalues(method, kind):
     rng, results = np.random.default_rng(7), []
-    for _ in range(400):
-        fit = pc.AgglomerativeClustering(3, *method).fit(rng.integers(levels, size=(40, q)))
+    for _ in range(300):
+        fit = pc.AgglomerativeClustering(3, *method).fit(TIED_ROWS[kind](rng))
         results += [fit.test(0, 1), fit.test(0, 1, features=0)]
     pvalues = np.array([result.pvalue for result in results])
     for level in [0.05, 0.001]:
         assert holds_level(pvalues[::2] <= level, level)
         assert holds_level(pvalues[1::2] <= level, level)
+
+
+@each_method
+def test_separate_clusters_of_whole_numbers_still_differ(method):
+    X = np.random.default_rng(10).binomial(2, 0.5, size=(300, 2))
+    X[:150] += 6
+    assert pc.AgglomerativeClustering(2, *method).fit(X).test(0, 1).pvalue < 1e-6
 
 
 @each_method

@@ -21,10 +21,12 @@ const MOST_GUESSES: usize = 256;
 
 pub fn merges(data: &Data, linkage: Linkage, exec: &Exec) -> Result<Vec<Merge>> {
     let rows = data.rows();
+    let groups = Groups::of_rows(data, 0..rows, 3 * (rows + 2 * lookahead(rows)) / 2 + 2);
+    exec.check()?;
     let mut builder = Builder {
         linkage,
         exec,
-        groups: Groups::of_rows(data, 0..rows, 3 * (rows + 2 * lookahead(rows)) / 2 + 2),
+        groups,
         occupants: (0..rows).collect(),
         records: (0..rows)
             .map(|row| Record::new(row, 1.0, State::Node(row)))
@@ -32,6 +34,7 @@ pub fn merges(data: &Data, linkage: Linkage, exec: &Exec) -> Result<Vec<Merge>> 
         queue: BinaryHeap::with_capacity(rows),
         guessed: BinaryHeap::new(),
     };
+    exec.check()?;
     builder.search((0..rows).collect())?;
     let mut merges = Vec::with_capacity(rows);
     while merges.len() + 1 < rows {
