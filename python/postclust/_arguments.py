@@ -62,7 +62,9 @@ def check_seed(random_state: object) -> int:
     if type(random_state) is not int:
         if random_state is None:
             return int.from_bytes(os.urandom(8))
-        if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        if isinstance(random_state, np.random.Generator):
+            return int(random_state.bit_generator.random_raw())
+        if isinstance(random_state, np.random.RandomState):
             return int.from_bytes(random_state.bytes(8))
     return check_integer("random_state", random_state, 0, 2**64 - 1)
 
