@@ -100,7 +100,7 @@ def why(run):
     def replicate(rng):
         return pvalues(*cluster(rng, rng.standard_normal((N, 2)), "k-means++"), cov=1.0)
 
-    table = run(replicate)
+    table = run(replicate, times=10)
     X = np.random.default_rng(0).standard_normal((N, 2))
     axes = panels(3)
     axes[0].scatter(
@@ -113,10 +113,10 @@ def why(run):
         (axes[2], "labels", "postclust"),
     ]:
         weights = np.full(len(table), 100 / len(table))
-        ax.hist(table[test], 20, (0, 1), weights=weights, color=COLOURS[TESTS.index(test)])
+        ax.hist(table[test], 20, range=(0, 1), weights=weights, color=COLOURS[TESTS.index(test)])
         ax.axhline(5, color="black", linestyle=":", linewidth=1)
         ax.set(xlabel="p-value", ylabel=f"% of {len(table):,} such data sets", ylim=(0, 105))
-        ax.set_title(f"{name} calls them\ndifferent {np.mean(table[test] <= 0.05):.0%} of the time")
+        ax.set_title(f"{name} calls them\ndifferent {np.mean(table[test] <= 0.05):.1%} of the time")
     save(axes, "why")
     print_table(TESTS, [[percent(table, test) for test in TESTS]])
 
@@ -133,12 +133,12 @@ def triangle(run):
         return row | {"labels, k-means++": default.test(*pair, cov=1.0).pvalue}
 
     sides, tests = range(9), [*TESTS, "labels, k-means++"]
-    table = run(replicate, grid={"δ": sides})
+    table = run(replicate, grid={"δ": sides}, times=2)
     axes = panels(3)
     select(table, δ=0).plot_qq(tests, axes[0], by=[]).set_title("No clusters: δ = 0")
     table.plot_power("δ", tests, axes[1]).set_title("All runs")
     table[table["δ"] >= 5].plot_power("δ", TESTS, axes[2], rate="conditional_power")
-    axes[2].set(title="Runs that found both clusters exactly", xticks=sides[5:])
+    axes[2].set(title="Both clusters found exactly", xticks=sides[5:])
     one_legend(axes)
     save(axes, "triangle")
     print_table(["δ", *tests], ([δ, *(percent(table, t, δ=δ) for t in tests)] for δ in sides))
@@ -214,7 +214,7 @@ def non_gaussian(run):
         return pvalues(*chosen, features=0 if tested == "one feature" else None)
 
     hypotheses = ["mean vector", "one feature"]
-    table = run(replicate, grid={"noise": NOISES, "tested": hypotheses})
+    table = run(replicate, grid={"noise": NOISES, "tested": hypotheses}, times=2)
     axes = panels(len(NOISES) - 1, width=2.8)
     for ax, noise in zip(axes, list(NOISES)[1:], strict=True):
         select(table, noise=noise, tested=hypotheses[0]).plot_qq(TESTS, ax, by=[]).set_title(noise)
@@ -232,18 +232,21 @@ def main():
     parts = {part.__name__: part for part in [why, triangle, features, dependent, non_gaussian]}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--replicates", type=int, default=4000, help="for each setting")
+    parser.add_argument("--replicates", type=int, default=2000, help="for each setting, at least")
     parser.add_argument("--jobs", type=int, help="worker processes; results do not depend on it")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
 
-    def run(replicate, grid=None):
-        return study(replicate, arguments.replicates, n_jobs=arguments.jobs, grid=grid)
+    def run(replicate, grid=None, times=1):
+        count = times * arguments.replicates
+        print(f"{count:,} runs for each setting")
+        return study(replicate, count, n_jobs=arguments.jobs, grid=grid)
 
-    plt.rcParams.update({"axes.prop_cycle": plt.cycler(color=COLOURS), "axes.titlesize": 11})
+    plt.rc("axes", prop_cycle=plt.cycler(color=COLOURS), titlesize=11)
+    plt.rc("legend", fontsize=8)
     for name in arguments.parts:
-        print(f"\n## {name}: % rejected at 5% ± standard error, {arguments.replicates:,} runs each")
+        print(f"\n## {name}\n\n% rejected at 5% ± standard error")
         parts[name](run)
 
 

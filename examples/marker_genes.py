@@ -8,7 +8,7 @@ import scanpy as sc
 import postclust as pc
 
 adata = sc.datasets.pbmc68k_reduced()
-table = pc.find_markers(adata, pc.KMeans(n_clusters=4))
+pc.find_markers(adata, pc.KMeans(n_clusters=4))
 
 for cluster, cells in adata.obs.groupby("postclust", observed=True):
     # The data set's own cell types play no part in the clustering or the tests.
@@ -18,6 +18,3 @@ for cluster, cells in adata.obs.groupby("postclust", observed=True):
     print(f"{len(markers)} genes are higher than in the other cells, at 5% FDR")
     if len(markers):
         print(markers.head(5).to_string(index=False, float_format="{:.3g}".format))
-
-naive, selective = (sum(table[column] <= 0.05) for column in ["naive_pvalue", "pvalue"])
-print(f"\nOf {len(table)} tests, p ≤ 0.05 in {naive} naive and {selective} selective ones.")
