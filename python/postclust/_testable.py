@@ -181,7 +181,7 @@ class Testable(Estimator):
         >>> X = np.random.default_rng(0).normal(size=(100, 3))
         >>> X[:50, 0] += 8
         >>> table = pc.KMeans(2).fit(X).test_features(0, 1, confidence_level=0.95)
-        >>> table[table["adjusted_pvalue"] < 0.01]["feature"].tolist()
+        >>> table[table["adjusted_pvalue"] < 1e-6]["feature"].tolist()
         [0]
         """
         fitted = self._tests()
