@@ -1,6 +1,7 @@
 """How close the numerical route comes to the exact p-value, and to the exact interval.
 
-Ward and k-means are given to `CustomClustering` as black boxes, with the default budget.
+Ward and k-means are given to `CustomClustering` as black boxes, with the default budget. Inputs
+have 60 to 300 rows unless stated, from no clusters to clusters 30 standard deviations apart.
 
     python benches/numerical.py [cases per row]
 """
@@ -14,26 +15,32 @@ from scipy.cluster import hierarchy
 
 import postclust as pc
 
-SHAPES = [(60, 2), (150, 10), (300, 5)]
 SEPARATIONS = [0.0, 3.0, 5.0, 9.0, 30.0]
+SMALL = [(60, 2), (150, 10), (300, 5)]
 KMEANS = pc.KMeans(3, n_threads=1)
 METHODS = {
     "Ward": (
         pc.AgglomerativeClustering(3),
         lambda X: hierarchy.fcluster(hierarchy.ward(X), 3, "maxclust"),
+        SMALL,
     ),
-    "k-means": (KMEANS, lambda X: KMEANS.fit(X).labels_),
+    "k-means": (KMEANS, lambda X: KMEANS.fit(X).labels_, SMALL),
+    "k-means, 2,000 rows": (
+        KMEANS,
+        lambda X: KMEANS.fit(X).labels_,
+        [(2000, 2), (2000, 4), (2000, 8)],
+    ),
 }
 
 
 def compare(name: str, feature: int | None, seed: int) -> tuple[float, ...]:
     """The error in p, its stated size, the exact log p, the reruns, and the interval's error."""
-    estimator, method = METHODS[name]
-    (n, q), separation = SHAPES[seed % len(SHAPES)], SEPARATIONS[seed % len(SEPARATIONS)]
+    estimator, method, shapes = METHODS[name]
+    (n, q), separation = shapes[seed % len(shapes)], SEPARATIONS[seed % len(SEPARATIONS)]
     X = gaussian_clusters(n, q, 3, separation, seed)
     cov = 1.0 if seed % 2 else None
     # With three clusters, "rest" asks for all of them to reappear, as the exact tests do.
-    exact = estimator.fit(X).test(0, "rest", feature, cov=cov, rtol=0, budget=10**5)
+    exact = estimator.fit(X).test(0, "rest", feature, cov=cov, rtol=1e-6, budget=10**5)
     calls = []
     fit = pc.CustomClustering(lambda moved: calls.append(1) or method(moved)).fit(X)
     calls.clear()

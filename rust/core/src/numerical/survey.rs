@@ -4,15 +4,14 @@ use crate::intervals::{Interval, IntervalSet};
 use crate::law::{Law, log_add};
 use crate::selection::Truncation;
 
-// The chance that a piece hides in a gap has three terms. Their weights were chosen on the exact
-// sets of k-means, so that two standard errors cover nearly every error.
-/// For a gap as wide as the line's scale.
+// These were chosen on the exact sets of k-means, for 60 to 10,000 rows, so that two standard
+// errors cover nearly every error.
+/// The chance that a piece hides in a gap as wide as the line's scale.
 const ANYWHERE: f64 = 0.004;
-/// For a gap next to an edge: a clustering that is about to change often flickers first.
-const BESIDE_EDGE: f64 = 0.0015;
-/// For each ordered pair of edges within `NEIGHBOURHOOD` widths of the gap.
-const AMONG_EDGES: f64 = 0.005;
-const NEIGHBOURHOOD: f64 = 4.0;
+/// The same beside an edge, for each edge found: a clustering about to change often flickers first.
+const BESIDE_EDGE: f64 = 0.002;
+/// Hidden pieces come in crowds, so they do more harm than their chance suggests.
+const CROWDING: f64 = 3.0;
 
 /// An offset, and whether the event holds there.
 pub type Point = (f64, bool);
@@ -72,7 +71,8 @@ impl Survey {
         let edges: Vec<_> = self.edges().map(|edge| edge.low).collect();
         let inner = self.neighbours().map(|(stretch, [low, high])| {
             let effect = leverage(stretch);
-            let hidden = chance_of_piece(stretch, &edges, scale) * effect.min(1.0).powi(2);
+            let harm = (CROWDING * effect).min(1.0);
+            let hidden = chance_of_piece(stretch, effect, &edges, scale) * harm.powi(2);
             // An edge is uniform on its gap.
             let misplaced = f64::from(low != high) * effect.ln_1p().powi(2) / 12.0;
             let variance = hidden + misplaced;
@@ -110,18 +110,16 @@ impl Survey {
     }
 }
 
-/// The chance that a gap hides a piece unlike its ends, given the edges found, in order.
-fn chance_of_piece(gap: Interval, edges: &[f64], scale: f64) -> f64 {
+/// The chance that a gap hides a piece unlike its ends, given its leverage and the edges, in order.
+fn chance_of_piece(gap: Interval, leverage: f64, edges: &[f64], scale: f64) -> f64 {
     let width = gap.high - gap.low;
-    let before = |limit: f64| edges.partition_point(|edge| *edge < limit);
-    let nearest = edges[before(gap.low).saturating_sub(1)..].iter().take(2);
+    let next = edges.partition_point(|edge| *edge < gap.low);
+    let nearest = edges[next.saturating_sub(1)..].iter().take(2);
     let distances = nearest.map(|edge| (edge - edge.clamp(gap.low, gap.high)).abs());
-    let distance = distances.fold(f64::INFINITY, f64::min);
-    let reach = NEIGHBOURHOOD * width;
-    let near = (before(gap.high + reach) - before(gap.low - reach)) as f64;
-    let chance = ANYWHERE * (width / scale).powi(2)
-        + BESIDE_EDGE * (width / (width + distance)).powi(2)
-        + AMONG_EDGES * near * (near - 1.0);
+    let closeness = width / (width + distances.fold(f64::INFINITY, f64::min));
+    let ragged = BESIDE_EDGE * edges.len().max(2) as f64 * closeness.powi(2);
+    // A gap that far outweighs the set is far from it in the law's own units.
+    let chance = ANYWHERE * (width / scale).powi(2) + ragged / (1.0 + leverage.ln_1p());
     chance.min(1.0)
 }
 
