@@ -158,6 +158,26 @@ def test_ctrl_c_keeps_the_finished_replicates(n_jobs):
     assert "the study was interrupted" in err
 
 
+def test_a_dead_worker_does_not_lose_the_finished_replicates():
+    fatal = stream(900).random()
+
+    def replicate(rng):
+        return {"u": u} if (u := rng.random()) != fatal else os._exit(1)
+
+    with pytest.warns(RuntimeWarning, match="interrupted.*TerminatedWorkerError"):
+        table = study(replicate, 1000, n_jobs=2)
+    assert 0 < len(table) < 1000
+    assert table["u"].tolist() == [stream(i).random() for i in table["replicate"]]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_is_drawn_only_on_a_terminal(terminal, monkeypatch, capsys):
+    monkeypatch.setattr("postclust._progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    study(lambda rng: {}, 5)
+    assert ("1/5" in capsys.readouterr().err) == terminal
+
+
 def test_summary_against_counting_by_hand():
     rows = [(0.01, True, False), (0.5, True, False), (0.6, True, False), (0.7, True, False)]
     rows += [(0.05, False, True), (0.02, False, True), (0.3, False, True), (0.9, False, False)]

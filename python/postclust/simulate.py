@@ -80,7 +80,8 @@ def study(
     """Run a function many times, each with a random stream of its own, and tabulate the results.
 
     The table does not depend on the number of workers. A replicate that raises is recorded with
-    its message. Ctrl-C returns the replicates that have come back. Either gives one warning.
+    its message. Ctrl-C, or the death of a worker, returns the replicates that have come back.
+    Each of these gives a warning.
 
     Parameters
     ----------
@@ -128,9 +129,13 @@ def study(
     try:
         with Progress(total, "replicate") as progress:
             run(plan, total, n_jobs, rows, progress)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Exception) as cause:
+        # Finished work outlives Ctrl-C and a dead worker alike.
+        if not rows:
+            raise
         warnings.warn(
-            f"the study was interrupted: the table has {len(rows):,} of {total:,} replicates",
+            f"the study was interrupted, so the table has {len(rows):,} of {total:,} replicates: "
+            f"{cause!r}",
             RuntimeWarning,
             stacklevel=2,
         )
