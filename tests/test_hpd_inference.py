@@ -110,6 +110,34 @@ def test_hold_out_and_row_covariances(rng, metric, fuzziness):
     assert 0 < fit.test(0, 1, row_cov=pc.AR1(0.3)).pvalue <= 1
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_the_diagonal_of_correlation_matrices_is_not_tested(rng, dtype):
+    X = wishart(rng, 40, 3, clusters=2, separation=1.5).astype(dtype)
+    deviations = np.sqrt(X.diagonal(0, 1, 2))
+    correlations = X / deviations[:, None] / deviations[:, :, None]
+    assert np.ptp(correlations[:, 0, 0]) > 0
+    fit = pc.HPDKMeans(2, "euclidean").fit(correlations)
+    table = fit.test_features(0, 1)
+    assert table[np.isnan(table["pvalue"])]["feature"].tolist() == ["X[0,0]", "X[1,1]", "X[2,2]"]
+    assert fit.test(0, 1).df == 3
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_zeros_between_independent_blocks_are_not_tested(rng, metric):
+    X = wishart(rng, 60, 5, clusters=2, separation=2.0)
+    X *= np.equal.outer(np.arange(5) % 2, np.arange(5) % 2)
+    assert pc.HPDKMeans(2, metric).fit(X).test(0, 1, budget=20).df == 6 + 3
+
+
+def test_a_fuzzy_cluster_without_subjects_is_explained(rng):
+    X = wishart(rng, 40, 8, clusters=2, separation=2.0)
+    with pytest.warns(pc.ConvergenceWarning, match="merged"):
+        fit = pc.HPDKMeans(10, fuzziness=2.0).fit(X)
+    assert len(set(fit.labels_)) < 10
+    with pytest.raises(ValueError, match="no subject's nearest"):
+        fit.test_pairs(features=0)
+
+
 @every_route
 def test_given_centroids_cannot_be_tested(rng, metric, fuzziness):
     X = wishart(rng, 30, 2, clusters=2, separation=1.5)

@@ -297,6 +297,8 @@ def test_clone_pickle_and_pipeline(rng, metric, fuzziness):
         ({"max_iter": 0}, ValueError, "max_iter"),
         ({"n_init": 0}, ValueError, "n_init"),
         ({"init": "first"}, ValueError, "init"),
+        ({"init": None}, TypeError, "indices or centroids"),
+        ({"init": [np.eye(2), np.eye(3)]}, ValueError, "init must be a rectangular"),
         ({"init": [0, 10]}, ValueError, "init"),
         ({"init": [0, 1, 2]}, ValueError, "init"),
         ({"init": [np.eye(2)] * 3}, ValueError, "init must have 2 centroids"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -220,10 +221,13 @@ class HPDKMeans(Testable):
         n_subjects, metric = len(matrices.array), check_metric(self.metric)
         n_clusters = check_integer("n_clusters", self.n_clusters, 1, n_subjects)
         init: str | list[int] | Floats
-        if np.ndim(self.init) < 2:
-            init = check_init(self.init, n_clusters, n_subjects)
+        given: Any = self.init
+        if not np.iterable(given):
+            raise TypeError(f"init must be a method's name, indices or centroids, got {given!r}")
+        if isinstance(given, str) or all(isinstance(item, Integral) for item in given):
+            init = check_init(given, n_clusters, n_subjects)
         else:
-            start = _like(as_subjects(self.init, "init"), matrices)
+            start = _like(as_subjects(given, "init"), matrices)
             if len(start.array) != n_clusters:
                 raise ValueError(f"init must have {n_clusters} centroids, got {len(start.array)}")
             init = start.read(metric, threads).coordinates().reshape(n_clusters, -1)
@@ -284,6 +288,11 @@ class HPDKMeans(Testable):
                 self._lazy_tests = Fitted(*self._source, names, True, not self.converged_)
             else:
                 (subjects, labels), threads = self._source, check_threads(self.n_threads)
+                if not (sizes := np.bincount(labels, minlength=model.runs[0])).all():
+                    raise ValueError(
+                        f"this fit cannot be tested, since cluster {sizes.argmin()} is no "
+                        "subject's nearest: use a smaller fuzziness, or fewer clusters"
+                    )
                 engine, data = subjects.tests(
                     labels, model.runs, model.fuzziness, model.tol, threads
                 )

@@ -111,8 +111,9 @@ fn read_coordinates(
     metric_name: String,
     threads: Option<usize>,
 ) -> PyResult<PyData> {
+    let epsilon = matrices.input()?.epsilon();
     let stack = read_subjects(py, matrices, metric_name, threads)?.stack;
-    let data = run(py, threads, |_| stack.into_data())?;
+    let data = run(py, threads, |_| stack.into_data(epsilon))?;
     Ok(PyData(Arc::new(data)))
 }
 

@@ -85,7 +85,10 @@ pub fn testable(
 ) -> Result<(BlackBox, Arc<Data>)> {
     let logarithms = stack.convert(Form::Log, exec)?;
     let (layout, form) = (logarithms.with_values(Vec::new()), stack.form);
-    let (data, clusters) = (Arc::new(logarithms.into_data()?), options.runs.clusters);
+    let (data, clusters) = (
+        Arc::new(logarithms.into_data(f64::EPSILON)?),
+        options.runs.clusters,
+    );
     let recluster = move |moved: Data, exec: &Exec| {
         let origins = moved.origin().iter().cycle();
         let values = moved.values().iter().zip(origins).map(|(a, b)| a + b);
@@ -111,7 +114,7 @@ fn starts(stack: &Stack, options: &Options, exec: &Exec) -> Result<Vec<Vec<usize
         (Init::PlusPlus, Metric::Riemannian) => stack.convert(Form::Log, exec)?,
         _ => stack.clone(),
     };
-    let data = coordinates.into_data()?;
+    let data = coordinates.into_data(f64::EPSILON)?;
     data.check_distinct_rows(runs.clusters, exec)?;
     let streams = runs.streams().into_iter();
     streams

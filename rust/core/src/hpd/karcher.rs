@@ -144,7 +144,7 @@ impl Centre {
                 .for_each(|value| *value *= self.reach / length);
         }
         for (step, rescaling) in step.chunks_mut(shape.coordinates()).zip(rescaling) {
-            diagonal(shape).for_each(|index| step[index] += rescaling);
+            shape.diagonal().for_each(|index| step[index] += rescaling);
         }
         step
     }
@@ -385,16 +385,11 @@ fn mean_curvatures(shape: Shape, square: [f64; LANES], trace: [f64; LANES]) -> [
     })
 }
 
-/// The coordinates that lie on the diagonal.
-fn diagonal(shape: Shape) -> impl Iterator<Item = usize> {
-    (1..=shape.order).map(move |order| Shape { order, ..shape }.coordinates() - 1)
-}
-
 /// Subtracts from each matrix its mean diagonal entry, and returns those.
 fn remove_traces(matrices: &mut [f64], shape: Shape) -> Vec<f64> {
     let remove = |matrix: &mut [f64]| {
-        let mean = diagonal(shape).map(|index| matrix[index]).sum::<f64>() / shape.order as f64;
-        diagonal(shape).for_each(|index| matrix[index] -= mean);
+        let mean = shape.diagonal().map(|index| matrix[index]).sum::<f64>() / shape.order as f64;
+        shape.diagonal().for_each(|index| matrix[index] -= mean);
         mean
     };
     matrices

@@ -46,6 +46,11 @@ impl Shape {
         self.parts() * self.order * (self.order - 1) / 2 + self.order
     }
 
+    /// The coordinates that lie on the diagonal.
+    fn diagonal(self) -> impl Iterator<Item = usize> {
+        (1..=self.order).map(move |order| Self { order, ..self }.coordinates() - 1)
+    }
+
     /// About the time of one decomposition, in multiply-adds.
     fn work(self) -> usize {
         (4 * self.values() + 100 * self.order + 200) * self.order

@@ -14,6 +14,9 @@ const MAX_ASYMMETRY: f64 = 2e-5;
 /// The quotient of two matrices must fit an `f64`, whatever their condition.
 const DIAGONAL_LIMITS: Range<f64> = 1e-100..1e100;
 
+/// The most that rounding in a decomposition makes of an entry that should be zero.
+const DECOMPOSED_ZERO: f64 = 1e-10;
+
 /// Full matrices in row-major order, with the parts of complex entries interleaved.
 #[derive(Clone, Copy)]
 pub enum Values<'a> {
@@ -96,9 +99,36 @@ impl Stack {
         })
     }
 
-    /// The coordinates, as rows to cluster or to test.
-    pub fn into_data(self) -> Result<Data> {
+    /// The coordinates, as rows to cluster or to test, from input of precision `epsilon`.
+    ///
+    /// A coordinate that varies only by rounding, such as the diagonal of correlation matrices, is
+    /// made constant, so that no test takes the rounding for data.
+    pub fn into_data(mut self, epsilon: f64) -> Result<Data> {
         let width = self.width();
+        let (first, others) = self.values.split_at_mut(width);
+        let diagonal = self.shape.diagonal().map(|j| first[j]);
+        let zero = match self.form {
+            Form::Entries | Form::Factor => 0.0,
+            Form::Log => DECOMPOSED_ZERO,
+            Form::Root => DECOMPOSED_ZERO * diagonal.fold(f64::INFINITY, f64::min),
+        };
+        let rounding = |value: f64| {
+            if value < zero {
+                zero
+            } else {
+                8.0 * epsilon * value
+            }
+        };
+        let mut constant: Vec<_> = (0..width).collect();
+        for row in others.chunks(width) {
+            constant.retain(|j| (row[*j] - first[*j]).abs() <= rounding(first[*j].abs()));
+            if constant.is_empty() {
+                return Data::from_vec(self.values, width);
+            }
+        }
+        for row in others.chunks_mut(width) {
+            constant.iter().for_each(|j| row[*j] = first[*j]);
+        }
         Data::from_vec(self.values, width)
     }
 
@@ -217,7 +247,8 @@ impl Input<'_> {
         solver.read(&rows, shrinkage)
     }
 
-    fn epsilon(&self) -> f64 {
+    /// The precision of the entries.
+    pub fn epsilon(&self) -> f64 {
         match self.values {
             Values::Double(_) => f64::EPSILON,
             Values::Single(_) => f32::EPSILON.into(),
