@@ -96,6 +96,11 @@ impl Data {
         &self.values[index * self.features()..][..self.features()]
     }
 
+    /// The squared distance between two rows.
+    pub fn squared_distance(&self, a: usize, b: usize) -> f64 {
+        vectorized!(simd => kernels::squared_distance(simd, self.row(a), self.row(b)))
+    }
+
     /// Eight rows, relative to the origin.
     #[inline(always)]
     pub fn block(&self, indices: &[u32; LANES]) -> [&[f64]; LANES] {

@@ -1,5 +1,10 @@
 //! The line along which a test slides the data: row i moves by `offset · a_i · speed · direction`.
 
+use fearless_simd::{f64x8, prelude::*};
+
+use crate::kernels::{self, LANES};
+use crate::vectorized;
+
 /// The two sides of a comparison, each a list of clusters.
 #[derive(Clone, Debug)]
 pub struct Sides {
@@ -44,6 +49,38 @@ impl Contrast<'_> {
     }
 }
 
+/// How the rows lie along a direction.
+#[derive(Clone, Copy)]
+pub struct Cloud {
+    /// Their mean.
+    pub mean: f64,
+    /// Their standard deviation, rounded up.
+    pub deviation: f64,
+    /// The greatest less the least.
+    pub extent: f64,
+}
+
+impl Cloud {
+    /// Summarises the rows' projections.
+    pub fn of(projection: &[f64]) -> Self {
+        vectorized!(simd => {
+            let first = projection[0];
+            let [mut sum, mut squares, mut least, mut most] = [f64x8::splat(simd, 0.0); 4];
+            for chunk in projection.chunks(LANES) {
+                let values = kernels::load(simd, chunk, first) - first;
+                (sum, squares) = (sum + values, values.mul_add(values, squares));
+                (least, most) = (least.min(values), most.max(values));
+            }
+            let [mean, square] = [sum, squares].map(|sum| sum.reduce_sum() / projection.len() as f64);
+            Self {
+                mean: first + mean,
+                deviation: (square * (1.0 + 1e-9) - mean * mean).sqrt(),
+                extent: most.reduce_max() - least.reduce_min(),
+            }
+        })
+    }
+}
+
 /// The data as a function of the offset τ from the observed statistic.
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
@@ -51,6 +88,8 @@ pub struct Line<'a> {
     pub direction: &'a [f64],
     /// The inner product of each row with `direction`.
     pub projection: &'a [f64],
+    /// A summary of `projection`.
+    pub cloud: Cloud,
     /// How far a row with a_i = 1 moves per unit of offset: ‖d‖, above 0.
     pub speed: f64,
     /// The least offset on the line: −z for a χ statistic, and −∞ for a signed one.

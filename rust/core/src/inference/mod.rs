@@ -12,7 +12,7 @@ use ndarray::{Array2, ArrayView2};
 use crate::data::Data;
 use crate::exec::Exec;
 use crate::law::Law;
-use crate::line::{Contrast, Line, Sides};
+use crate::line::{Cloud, Contrast, Line, Sides};
 use crate::selection::{Clustering, Selection, Settings};
 use crate::{Error, Result, products};
 use hypothesis::Joint;
@@ -41,6 +41,9 @@ pub struct Request<'a> {
     /// How hard to search.
     pub settings: Settings,
 }
+
+/// A unit direction, the rows' projections on it, and their summary.
+type Axis<'a> = (&'a [f64], &'a [f64], Cloud);
 
 /// One comparison, ready for any line.
 struct Prepared<'a> {
@@ -121,7 +124,8 @@ impl Tester<'_, '_> {
         let statistic = length / contrast.scale;
         let speed = normalize(&mut direction) / statistic;
         let projection = products::project(self.data, row_vector(&direction), self.exec)?;
-        let axis = (&direction[..], projection.as_slice().expect("one row"));
+        let projection = projection.as_slice().expect("one row");
+        let axis = (&direction[..], projection, Cloud::of(projection));
         self.along(prepared, axis, speed, (statistic, df), None)
     }
 
@@ -147,6 +151,7 @@ impl Tester<'_, '_> {
             let projections = self.project_features(positions.clone(), &directions)?;
             let projections = projections.as_slice().expect("a new array");
             let lines: Vec<&[f64]> = projections.chunks(n).collect();
+            let clouds: Vec<_> = lines.iter().map(|line| Cloud::of(line)).collect();
             let on_lines =
                 self.exec
                     .map(prepared.iter(), self.work(prepared.len()), |prepared| {
@@ -167,7 +172,7 @@ impl Tester<'_, '_> {
                     let prepared = on_lines[comparison]
                         .get(index)
                         .unwrap_or(&prepared[comparison]);
-                    let axis = (&directions[index * q..][..q], lines[index]);
+                    let axis = (&directions[index * q..][..q], lines[index], clouds[index]);
                     let outcome =
                         self.one_feature(prepared, first + index, axis, lengths[index])?;
                     Ok(keep(outcome, prepared))
@@ -194,7 +199,7 @@ impl Tester<'_, '_> {
         &self,
         prepared: &Prepared,
         position: usize,
-        axis: (&[f64], &[f64]),
+        axis: Axis,
         column_length: f64,
     ) -> Result<Outcome> {
         let (contrast, features) = (prepared.contrast, self.request.features);
@@ -215,7 +220,7 @@ impl Tester<'_, '_> {
     fn along(
         &self,
         prepared: &Prepared,
-        (direction, projection): (&[f64], &[f64]),
+        (direction, projection, cloud): Axis,
         speed: f64,
         (statistic, df): (f64, usize),
         standard_error: Option<f64>,
@@ -229,6 +234,7 @@ impl Tester<'_, '_> {
         let line = Line {
             direction,
             projection,
+            cloud,
             speed,
             start: if df == 1 {
                 f64::NEG_INFINITY

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use fearless_simd::{f64x8, prelude::*, u32x8};
 
-use super::pairs::Pairs;
+use super::judge::Slide;
+use crate::Result;
 use crate::data::Data;
 use crate::kernels::{LANES, Panel};
 
@@ -30,6 +31,7 @@ pub enum Rows<'a> {
 pub struct Block {
     pub rows: [u32; LANES],
     pub count: usize,
+    consecutive: bool,
 }
 
 impl Rows<'_> {
@@ -68,13 +70,20 @@ impl Rows<'_> {
             Self::Listed(listed) if count == LANES => {
                 rows.copy_from_slice(&listed[first..][..LANES])
             }
+            Self::Span(span) if count == LANES => {
+                rows = [0, 1, 2, 3, 4, 5, 6, 7].map(|lane| (span.start + first) as u32 + lane);
+            }
             _ => {
                 for (lane, row) in rows.iter_mut().enumerate() {
                     *row = self.get(first + lane.min(count - 1));
                 }
             }
         }
-        Block { rows, count }
+        Block {
+            rows,
+            count,
+            consecutive: count == LANES && matches!(self, Self::Span(_)),
+        }
     }
 }
 
@@ -83,7 +92,7 @@ impl Block {
     #[inline(always)]
     pub fn gather<S: Simd>(&self, simd: S, values: &[f64]) -> f64x8<S> {
         let first = self.rows[0] as usize;
-        if self.count == LANES && self.rows[LANES - 1] as usize == first + LANES - 1 {
+        if self.consecutive {
             return f64x8::from_slice(simd, &values[first..first + LANES]);
         }
         let mut lanes = [0.0; LANES];
@@ -103,18 +112,19 @@ pub enum Centres<'a> {
 }
 
 impl<'a> Centres<'a> {
-    /// Rows of the data as centres.
+    /// Rows of the data as centres, from the table of distances if the slide has one.
     pub fn of_rows(
         data: &Data,
-        pairs: Option<&'a Pairs>,
+        slide: Option<&'a Slide>,
         rows: &[usize],
         panel: &'a mut Panel,
-    ) -> Self {
-        if let Some(pairs) = pairs {
-            return Self::Columns(rows.iter().map(|row| pairs.column(data, *row)).collect());
+    ) -> Result<Self> {
+        if let Some((slide, pairs)) = slide.and_then(|slide| Some((slide, slide.pairs?))) {
+            let columns = rows.iter().map(|row| pairs.column(slide, *row));
+            return Ok(Self::Columns(columns.collect::<Result<_>>()?));
         }
         panel.reset(rows.iter().map(|row| data.row(*row)), data.features());
-        Self::Points(panel)
+        Ok(Self::Points(panel))
     }
 
     /// Writes one vector of squared distances for each centre.

@@ -1,13 +1,15 @@
 //! The selection events of k-means: the same path, or the same labels.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use super::judge::{Allowed, Slide};
-use super::replay::{self, Replay, STEP_OVERHEAD};
+use super::judge::{Allowed, Course, Slide};
+use super::replay::{self, Replay};
 use super::restarts::{self, Ending};
 use super::run::Run;
 use super::seeding::{Place, Seeding};
 use super::stability::Stability;
+use super::step::STEP_OVERHEAD;
 use super::{Init, KMeans, Start};
 use crate::Result;
 use crate::exec::Exec;
@@ -83,7 +85,10 @@ impl Selection for Event<'_> {
             pairs: fit.pairs.as_ref(),
             line,
             rates: &self.rates,
-            spread: self.spread,
+            spread: Course {
+                position: line.cloud.extent,
+                rate: self.spread,
+            },
             exec: self.exec,
         };
         let tracks = fit
@@ -193,7 +198,7 @@ struct Track<'a> {
     seeds: Vec<usize>,
     stretch: Option<Interval>,
     /// The run from those rows on the data itself, if they are not the fit's.
-    other_run: Option<Run>,
+    other_run: Option<Arc<Run>>,
     replay: Replay<'a>,
 }
 
@@ -233,7 +238,7 @@ impl Walker<'_> {
             }
         }
         if self.tracks.len() > 1 {
-            let endings = self.tracks.iter();
+            let endings = self.tracks.iter_mut();
             let endings: Vec<_> = endings
                 .map(|t| t.replay.ending(&t.start.run, None))
                 .collect();
@@ -279,10 +284,10 @@ impl Walker<'_> {
     fn same_labels(&mut self, offset: f64, reach: f64, mut stretch: Interval) -> Result<Piece> {
         let (mut ends, mut endings) = (Vec::new(), Vec::<Ending>::new());
         for track in &mut self.tracks {
-            let run = track.other_run.as_ref().unwrap_or(&track.start.run);
+            let run = track.other_run.as_deref().unwrap_or(&track.start.run);
             let max_iter = self.fit.options.max_iter;
             let (last, converged, shared) = track.replay.run_at(run, (offset, reach), max_iter)?;
-            self.work += std::mem::take(&mut track.replay.work) + last;
+            self.work += std::mem::take(&mut track.replay.stepper.work) + last;
             stretch = stretch.intersect(shared);
             ends.push((last, converged));
             if self.fit.starts.len() > 1 {
@@ -311,9 +316,9 @@ impl<'a> Track<'a> {
     /// Switches to other starting rows, and returns the work that took.
     fn restart_from(&mut self, seeds: &[usize], fit: &KMeans, slide: Slide<'a>) -> Result<usize> {
         let other = seeds != self.start.seeding.rows;
-        let run = || super::run_from(slide.data, seeds, fit.options.max_iter, slide.exec);
+        let run = || fit.other_run(seeds, slide.exec);
         self.other_run = other.then(run).transpose()?;
-        let run = self.other_run.as_ref().unwrap_or(&self.start.run);
+        let run = self.other_run.as_deref().unwrap_or(&self.start.run);
         self.replay = Replay::new(slide, run, seeds, &replay::mean_rates(run, slide.rates));
         Ok(run.steps.len() * slide.data.rows())
     }

@@ -7,7 +7,7 @@ use super::pairs::Pairs;
 use crate::data::Data;
 use crate::exec::Exec;
 use crate::intervals::{Interval, IntervalSet};
-use crate::kernels::LANES;
+use crate::kernels::{self, LANES};
 use crate::line::Line;
 use crate::quadratic::Quadratic;
 use crate::{Result, vectorized};
@@ -20,8 +20,8 @@ pub struct Slide<'a> {
     pub line: Line<'a>,
     /// a_i for every row.
     pub rates: &'a [f64],
-    /// The most by which two rates differ.
-    pub spread: f64,
+    /// The most by which the positions of two rows differ, and their rates.
+    pub spread: Course,
     pub exec: &'a Exec<'a>,
 }
 
@@ -73,20 +73,16 @@ impl Allowed {
     }
 }
 
-/// The nearest centre of each judged row, and if asked for, its squared distance along the line.
+/// The nearest centre of each judged row, and its squared distance about the judged position.
 #[derive(Default)]
 pub struct Verdict {
     pub labels: Vec<u32>,
+    /// The sum of the squared distances.
+    pub total: Quadratic,
+    /// The largest coefficient of τ² among them.
+    pub steepest: f64,
+    /// Each of them, if asked for.
     pub distances: Option<Vec<Quadratic>>,
-}
-
-impl Verdict {
-    pub fn with_distances() -> Self {
-        Self {
-            labels: Vec::new(),
-            distances: Some(Vec::new()),
-        }
-    }
 }
 
 /// One assignment step at one offset.
@@ -119,6 +115,13 @@ impl<S: Simd> Parabolas<S> {
         }
     }
 
+    /// The values at half of `doubled`.
+    #[inline(always)]
+    fn at_half(&self, doubled: f64) -> f64x8<S> {
+        let slope = self.curvature.mul_add(0.25 * doubled, self.slope);
+        slope.mul_add(doubled, self.value)
+    }
+
     #[inline(always)]
     fn lane(&self, lane: usize, speed: f64) -> Quadratic {
         Quadratic {
@@ -148,7 +151,12 @@ impl Slide<'_> {
 
     /// The most that the distance between a row and a centre changes per unit of offset.
     pub fn pace(&self) -> f64 {
-        self.line.speed * self.spread
+        self.line.speed * self.spread.rate
+    }
+
+    /// The most slack that a row loses within `reach` of 0.
+    pub fn slack_within(&self, reach: f64) -> f64 {
+        2.0 * reach * self.pace()
     }
 
     /// Assigns `rows`, and narrows `allowed` to where their labels stay the same.
@@ -160,6 +168,7 @@ impl Slide<'_> {
         verdict: &mut Verdict,
     ) -> Result<()> {
         verdict.labels.clear();
+        (verdict.total, verdict.steepest) = Default::default();
         let size = self.data.chunk_rows();
         if rows.len() <= size || matches!(step.centres, Centres::Columns(_)) {
             vectorized!(simd => self.judge_blocks(simd, step, &rows, allowed, verdict));
@@ -178,6 +187,8 @@ impl Slide<'_> {
         for (narrowed, part) in parts {
             allowed.merge(narrowed);
             verdict.labels.extend(part.labels);
+            verdict.total = verdict.total + part.total;
+            verdict.steepest = verdict.steepest.max(part.steepest);
             if let Some(distances) = &mut verdict.distances {
                 distances.extend(part.distances.into_iter().flatten());
             }
@@ -195,39 +206,70 @@ impl Slide<'_> {
         verdict: &mut Verdict,
     ) {
         let (speed, zero) = (self.line.speed, f64x8::splat(simd, 0.0));
-        let blank = Parabolas {
-            value: f64x8::splat(simd, f64::INFINITY),
-            slope: zero,
-            curvature: zero,
-        };
+        let shift = step.offset * speed;
         let mut distances = vec![[0.0; LANES]; step.courses.len()];
-        let mut parabolas = vec![blank; step.courses.len()];
-        verdict.labels.reserve(rows.len() + LANES);
-        for first in (0..rows.len()).step_by(LANES) {
-            let block = rows.block(first);
+        let (mut sums, mut steepest) = ([zero; 3], zero);
+        let doubled = |hull: Interval| [2.0 * speed * hull.low, 2.0 * speed * hull.high];
+        let mut ends = doubled(allowed.hull());
+        verdict.labels.resize(rows.len().next_multiple_of(LANES), 0);
+        for (index, labels) in verdict.labels.as_chunks_mut().0.iter_mut().enumerate() {
+            let block = rows.block(index * LANES);
             step.centres.fill(simd, self.data, &block, &mut distances);
             let courses = self.courses(simd, &block);
-            let (mut own, mut label) = (blank, zero);
-            let centres = distances.iter().zip(step.courses).zip(&mut parabolas);
-            for (index, ((distance, centre), out)) in centres.enumerate() {
-                let distance = f64x8::load_array_ref(simd, distance);
-                *out = Parabolas::new(distance, courses, *centre, step.offset * speed);
-                out.value *= tie_weight(index);
-                let closer = out.value.simd_lt(own.value);
+            let mut centres = distances.iter().zip(step.courses).enumerate();
+            let (_, (distance, centre)) = centres.next().expect("there is a centre");
+            let mut own = Parabolas::new(
+                f64x8::load_array_ref(simd, distance),
+                courses,
+                *centre,
+                shift,
+            );
+            // The least of the rivals' tangents at each end of the allowed offsets.
+            let (mut label, mut rivals) = (zero, [f64x8::splat(simd, f64::INFINITY); 2]);
+            for (index, (distance, centre)) in centres {
+                let mut next = Parabolas::new(
+                    f64x8::load_array_ref(simd, distance),
+                    courses,
+                    *centre,
+                    shift,
+                );
+                next.value *= tie_weight(index);
+                let closer = next.value.simd_lt(own.value);
+                let (value, slope) = (
+                    own.value.max(next.value),
+                    closer.select(own.slope, next.slope),
+                );
+                rivals[0] = rivals[0].min(slope.mul_add(ends[0], value));
+                rivals[1] = rivals[1].min(slope.mul_add(ends[1], value));
                 label = closer.select(f64x8::splat(simd, index as f64), label);
                 own = Parabolas {
-                    value: closer.select(out.value, own.value),
-                    slope: closer.select(out.slope, own.slope),
-                    curvature: closer.select(out.curvature, own.curvature),
+                    value: own.value.min(next.value),
+                    slope: closer.select(next.slope, own.slope),
+                    curvature: closer.select(next.curvature, own.curvature),
                 };
             }
-            verdict.labels.extend_from_slice(&blocks::to_labels(label));
+            *labels = blocks::to_labels(label);
+            let real = kernels::load(simd, &[1.0; LANES][..block.count], 0.0);
+            sums[0] = own.value.mul_add(real, sums[0]);
+            sums[1] = own.slope.mul_add(real, sums[1]);
+            sums[2] = own.curvature.mul_add(real, sums[2]);
+            steepest = steepest.max(own.curvature);
             if let Some(distances) = &mut verdict.distances {
                 distances.extend((0..block.count).map(|lane| own.lane(lane, speed)));
             }
-            for rival in &parabolas {
+            let lead = (rivals[0] - own.at_half(ends[0])).min(rivals[1] - own.at_half(ends[1]));
+            if lead.simd_ge(0.0).all_true() {
+                continue;
+            }
+            for (index, (distance, centre)) in distances.iter().zip(step.courses).enumerate() {
+                let rival = Parabolas::new(
+                    f64x8::load_array_ref(simd, distance),
+                    courses,
+                    *centre,
+                    shift,
+                );
                 let margin = Parabolas {
-                    value: rival.value - own.value,
+                    value: rival.value * tie_weight(index) - own.value,
                     slope: rival.slope - own.slope,
                     curvature: rival.curvature - own.curvature,
                 };
@@ -235,10 +277,20 @@ impl Slide<'_> {
                 while suspects != 0 {
                     allowed.require(margin.lane(suspects.trailing_zeros() as usize, speed));
                     suspects &= suspects - 1;
+                    if suspects != 0 {
+                        suspects &= may_cut(&margin, allowed.parts(), speed);
+                    }
                 }
             }
+            ends = doubled(allowed.hull());
         }
         verdict.labels.truncate(rows.len());
+        verdict.steepest = steepest.reduce_max() * speed * speed;
+        verdict.total = Quadratic {
+            constant: sums[0].reduce_sum(),
+            linear: sums[1].reduce_sum() * 2.0 * speed,
+            square: sums[2].reduce_sum() * speed * speed,
+        };
     }
 }
 

@@ -3,7 +3,8 @@
 use fearless_simd::Simd;
 
 use super::blocks::{self, Rows};
-use super::run::{Frontier, Members, Move, Run, Step};
+use super::frontier::Frontier;
+use super::run::{Members, Move, Run, Step};
 use crate::data::Data;
 use crate::exec::Exec;
 use crate::kernels::{self, LANES, Panel};
@@ -19,7 +20,7 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
     let mut deadlines = vec![0.0; rows];
     let (mut drift, mut floor) = (0.0, 0.1 * data.radius() * wanted / rows as f64);
     let (mut totals, mut visited) = (Tally::new(clusters, features), rows);
-    let mut steps: Vec<Step> = Vec::new();
+    let (mut steps, mut shifts) = (Vec::<Step>::new(), Vec::new());
     let converged = loop {
         let centres = steps.last().map_or(&start, |step| &step.means);
         let pass = Pass {
@@ -70,7 +71,8 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
         floor *= (wanted / (frontier.rows.len() + 1) as f64).clamp(0.1, 4.0);
         floor = floor.min(data.radius());
         let means = totals.means();
-        drift += two_largest_shifts(centres, &means, features);
+        find_shifts(centres, &means, features, &mut shifts);
+        drift += slack_used(&shifts);
         let repeated = steps
             .last()
             .is_some_and(|step| step.members == totals.members);
@@ -123,14 +125,19 @@ pub fn refill(
     refills
 }
 
-/// The most slack that any row loses when the centres move.
-pub fn two_largest_shifts(before: &[f64], after: &[f64], features: usize) -> f64 {
-    let (mut largest, mut second) = (0.0_f64, 0.0_f64);
+/// Sets `shifts` to the distance that each centre moved.
+pub fn find_shifts(before: &[f64], after: &[f64], features: usize, shifts: &mut Vec<f64>) {
+    shifts.clear();
     vectorized!(simd => for (before, after) in before.chunks(features).zip(after.chunks(features)) {
-        let shift = kernels::squared_distance(simd, before, after);
-        (largest, second) = (largest.max(shift), second.max(largest.min(shift)));
+        shifts.push(kernels::squared_distance(simd, before, after).sqrt());
     });
-    largest.sqrt() + second.sqrt()
+}
+
+/// The most slack that any row loses to those shifts: the two largest.
+pub fn slack_used(shifts: &[f64]) -> f64 {
+    let top = |(a, b): (f64, f64), shift: &f64| (a.max(*shift), b.max(a.min(*shift)));
+    let (largest, second) = shifts.iter().fold((0.0, 0.0), top);
+    largest + second
 }
 
 /// What `summarise` makes of each chunk's squared distances from rows to their own centres.

@@ -4,7 +4,9 @@
 //! the seeding along a line with [`stability`], and the steps with [`replay`].
 
 mod blocks;
+mod boundary;
 mod event;
+mod frontier;
 mod judge;
 mod lloyd;
 mod pairs;
@@ -14,8 +16,10 @@ mod restarts;
 mod run;
 mod seeding;
 mod stability;
+mod step;
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use crate::data::Data;
 use crate::exec::Exec;
@@ -31,6 +35,8 @@ use seeding::{Place, Seeding};
 
 /// With fewer chunks of rows than this, threads take whole restarts instead.
 const MIN_SHARED_CHUNKS: usize = 16;
+/// Runs from other starting rows are kept until they cover this many rows in all.
+const MAX_KEPT_ROWS: usize = 1 << 18;
 
 /// Where the centres start.
 #[derive(Clone, Debug)]
@@ -108,6 +114,8 @@ pub struct KMeans {
     numbers: Vec<u32>,
     partition: Partition,
     pairs: Option<Pairs>,
+    /// Runs from rows that k-means++ chose elsewhere on a line. The same few serve many tests.
+    other_runs: Mutex<BTreeMap<Vec<usize>, Arc<Run>>>,
 }
 
 impl KMeans {
@@ -174,6 +182,7 @@ impl KMeans {
         };
         Ok(Self {
             pairs: Pairs::if_worthwhile(&data),
+            other_runs: Mutex::default(),
             data,
             options,
             starts,
@@ -213,6 +222,23 @@ impl KMeans {
 
     fn run(&self) -> &Run {
         &self.starts[self.best].run
+    }
+
+    /// The run from other starting rows.
+    fn other_run(&self, seeds: &[usize], exec: &Exec) -> Result<Arc<Run>> {
+        let kept = || {
+            self.other_runs
+                .lock()
+                .expect("nothing panics under the lock")
+        };
+        if let Some(run) = kept().get(seeds) {
+            return Ok(Arc::clone(run));
+        }
+        let run = Arc::new(run_from(&self.data, seeds, self.options.max_iter, exec)?);
+        if kept().len() * self.data.rows() < MAX_KEPT_ROWS {
+            kept().insert(seeds.to_vec(), Arc::clone(&run));
+        }
+        Ok(run)
     }
 
     /// Whether a run that ends with these clusters returns the fit's labels.

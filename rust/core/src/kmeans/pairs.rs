@@ -2,11 +2,16 @@
 
 use std::sync::OnceLock;
 
+use ndarray::{Array2, Axis};
+
 use super::blocks::Rows;
+use super::frontier::cached;
+use super::judge::Slide;
 use super::run::Move;
 use crate::data::Data;
+use crate::exec::Exec;
 use crate::kernels::{self, LANES, Panel};
-use crate::vectorized;
+use crate::{Result, vectorized};
 
 /// Updating a centre costs n operations here and q in coordinates, but a distance 1 and q.
 const MIN_FEATURES: usize = 96;
@@ -25,24 +30,23 @@ impl Pairs {
     }
 
     /// The squared distances from one row to all.
-    pub fn column(&self, data: &Data, row: usize) -> &[f64] {
-        let first = row / LANES * LANES;
-        let rows = first..data.rows().min(first + LANES);
-        let block =
-            self.0[row / LANES].get_or_init(|| columns(data, rows.map(|row| data.row(row))));
-        &block[(row - first) * data.rows()..][..data.rows()]
+    pub fn column(&self, slide: &Slide, row: usize) -> Result<&[f64]> {
+        let (data, first) = (slide.data, row / LANES * LANES);
+        let rows = (first..data.rows().min(first + LANES)).map(|row| data.row(row));
+        let block = cached(&self.0[row / LANES], || columns(data, rows, slide.exec))?;
+        Ok(&block[(row - first) * data.rows()..][..data.rows()])
     }
 
     /// Writes the squared distances to a cluster's mean after some moves, given those `before`
     /// them, when it had `size` rows.
     pub fn move_mean(
         &self,
-        data: &Data,
+        slide: &Slide,
         (cluster, size): (usize, f64),
         moves: &[Move],
         before: &[f64],
         out: &mut [f64],
-    ) {
+    ) -> Result<()> {
         // A row's squared distances to a cluster's rows add up to size × its squared distance to
         // the mean, plus a constant.
         let changes = moves.iter().flat_map(|moved| {
@@ -53,7 +57,7 @@ impl Pairs {
         vectorized!(simd => {
             let (mut gained, mut squares, mut cross) = (0.0, 0.0, 0.0);
             for (row, sign) in changes.clone() {
-                kernels::add_scaled(simd, out, self.column(data, row), sign);
+                kernels::add_scaled(simd, out, self.column(slide, row)?, sign);
             }
             for (row, sign) in changes {
                 gained += sign;
@@ -65,21 +69,36 @@ impl Pairs {
             for (out, before) in out.iter_mut().zip(before) {
                 *out = (size * before + *out + constant) * scale;
             }
-        });
+            Ok(())
+        })
     }
 }
 
 /// The squared distances from each point to every row, point by point.
-pub fn columns<'a>(data: &Data, points: impl ExactSizeIterator<Item = &'a [f64]>) -> Vec<f64> {
-    let (rows, mut distances) = (Rows::Span(0..data.rows()), vec![[0.0; LANES]; points.len()]);
-    let mut columns = vec![0.0; points.len() * rows.len()];
-    let panel = Panel::new(points, data.features());
-    vectorized!(simd => for first in (0..rows.len()).step_by(LANES) {
-        let block = rows.block(first);
-        panel.squared_distances(simd, data.block(&block.rows), &mut distances);
-        for (column, lanes) in columns.chunks_mut(rows.len()).zip(&distances) {
-            column[first..][..block.count].copy_from_slice(&lanes[..block.count]);
-        }
-    });
-    columns
+pub fn columns<'a>(
+    data: &Data,
+    points: impl ExactSizeIterator<Item = &'a [f64]>,
+    exec: &Exec,
+) -> Result<Vec<f64>> {
+    let mut columns = Array2::zeros((points.len(), data.rows()));
+    let (panel, size) = (Panel::new(points, data.features()), data.chunk_rows());
+    let chunks = columns
+        .axis_chunks_iter_mut(Axis(1), size)
+        .zip(data.chunks());
+    exec.map(
+        chunks,
+        LANES * data.values().len(),
+        |(mut columns, chunk)| {
+            let (rows, mut distances) = (Rows::Span(chunk), vec![[0.0; LANES]; columns.nrows()]);
+            vectorized!(simd => for first in (0..rows.len()).step_by(LANES) {
+                let block = rows.block(first);
+                panel.squared_distances(simd, data.block(&block.rows), &mut distances);
+                for (point, lanes) in distances.iter().enumerate() {
+                    (0..block.count).for_each(|lane| columns[[point, first + lane]] = lanes[lane]);
+                }
+            });
+            Ok(())
+        },
+    )?;
+    Ok(columns.into_raw_vec_and_offset().0)
 }

@@ -3,14 +3,12 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use super::blocks::{self, Rows};
+use super::frontier::{Frontier, cached};
+use super::pairs;
+use crate::Result;
 use crate::data::Data;
 use crate::exec::Exec;
-use crate::kernels::{LANES, Panel};
-use crate::{Result, vectorized};
 
-/// Each wider frontier holds this many times more rows.
-const WIDENING: usize = 8;
 /// The labels of every step are kept, once asked for, up to this many rows.
 const MAX_KEPT_LABELS: usize = 1 << 15;
 
@@ -66,36 +64,6 @@ impl Move {
     }
 }
 
-/// The rows of a step that are nearest to changing label.
-#[derive(Default)]
-pub struct Frontier {
-    /// Every other row has at least this much slack.
-    pub floor: f64,
-    pub rows: Vec<u32>,
-    pub labels: Vec<u32>,
-    pub slacks: Vec<f64>,
-}
-
-impl Frontier {
-    #[inline(always)]
-    pub fn push(&mut self, row: u32, label: u32, slack: f64) {
-        self.rows.push(row);
-        self.labels.push(label);
-        self.slacks.push(slack);
-    }
-
-    pub fn append(&mut self, mut later: Self) {
-        self.rows.append(&mut later.rows);
-        self.labels.append(&mut later.labels);
-        self.slacks.append(&mut later.slacks);
-    }
-
-    /// The rows to keep of `rows`: none where replaying all of them is as cheap.
-    pub fn target_size(rows: usize) -> usize {
-        if rows < 256 { 0 } else { 8 * rows.isqrt() }
-    }
-}
-
 /// One assignment of every row.
 pub struct Step {
     /// The clusters after it.
@@ -106,8 +74,7 @@ pub struct Step {
     pub moves: Vec<Move>,
     /// The rows that it gave to emptied clusters.
     pub refills: Vec<Move>,
-    frontier: Frontier,
-    wider: [OnceLock<Frontier>; 2],
+    pub frontier: Frontier,
     labels: OnceLock<Vec<u32>>,
     columns: OnceLock<Vec<f64>>,
 }
@@ -125,7 +92,6 @@ impl Step {
             moves,
             refills,
             frontier,
-            wider: Default::default(),
             labels: OnceLock::new(),
             columns: OnceLock::new(),
         }
@@ -174,75 +140,11 @@ impl Run {
         }
     }
 
-    /// The frontier that the fit recorded for a step.
-    pub fn frontier(&self, step: usize) -> &Frontier {
-        &self.steps[step].frontier
-    }
-
-    /// A frontier that holds every row with less than `slack`, unless that is a good part of all.
-    pub fn frontier_below(
-        &self,
-        data: &Data,
-        step: usize,
-        slack: f64,
-        exec: &Exec,
-    ) -> Result<Option<&Frontier>> {
-        let (mut frontier, mut size) = (self.frontier(step), Frontier::target_size(data.rows()));
-        for wider in &self.steps[step].wider {
-            size *= WIDENING;
-            if slack < frontier.floor || size == 0 || size / WIDENING > data.rows() / 4 {
-                break;
-            }
-            frontier = match wider.get() {
-                Some(frontier) => frontier,
-                None => {
-                    let found = self.find_frontier(data, step, size.min(data.rows() / 2), exec)?;
-                    wider.get_or_init(|| found)
-                }
-            };
-        }
-        Ok((slack < frontier.floor).then_some(frontier))
-    }
-
-    fn find_frontier(
-        &self,
-        data: &Data,
-        step: usize,
-        size: usize,
-        exec: &Exec,
-    ) -> Result<Frontier> {
-        let panel = Panel::new(self.centres(step).chunks(data.features()), data.features());
-        let clusters = self.steps[step].members.len();
-        let chunks = exec.map(data.chunks(), LANES * data.values().len(), |chunk| {
-            let (rows, mut distances) = (Rows::Span(chunk), vec![[0.0; LANES]; clusters]);
-            let mut slacks = Vec::with_capacity(rows.len());
-            vectorized!(simd => for first in (0..rows.len()).step_by(LANES) {
-                let block = rows.block(first);
-                panel.squared_distances(simd, data.block(&block.rows), &mut distances);
-                slacks.extend_from_slice(&blocks::nearest(simd, &distances).1[..block.count]);
-            });
-            Ok(slacks)
-        })?;
-        let slacks = chunks.concat();
-        // A sample places the floor well enough.
-        let stride = size / 128 + 1;
-        let mut sample: Vec<_> = slacks.iter().copied().step_by(stride).collect();
-        let floor = *sample
-            .select_nth_unstable_by(size / stride, f64::total_cmp)
-            .1;
-        let (labels, mut rows) = (self.labels_after(step), Vec::new());
-        vectorized!(simd => blocks::select_below(simd, &slacks, floor, 0, &mut rows));
-        Ok(Frontier {
-            floor,
-            labels: rows.iter().map(|row| labels[*row as usize]).collect(),
-            slacks: rows.iter().map(|row| slacks[*row as usize]).collect(),
-            rows,
-        })
-    }
-
     /// The squared distances from each centre of a step to every row.
-    pub fn columns(&self, data: &Data, step: usize) -> &[f64] {
+    pub fn columns(&self, data: &Data, step: usize, exec: &Exec) -> Result<&[f64]> {
         let centres = self.centres(step).chunks(data.features());
-        (self.steps[step].columns).get_or_init(|| super::pairs::columns(data, centres))
+        Ok(cached(&self.steps[step].columns, || {
+            pairs::columns(data, centres, exec)
+        })?)
     }
 }

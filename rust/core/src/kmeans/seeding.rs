@@ -91,7 +91,8 @@ impl Place<'_> {
         let mut farthest = self.pass(&mut nearest, seeding.rows[0], &seeding.rows)?[0].1;
         while seeding.rows.len() < clusters {
             let newest = seeding.rows[seeding.rows.len() - 1];
-            let distance = |row: usize| nearest[row].min(self.distance(row, newest));
+            let from_newest = self.distance_from(newest)?;
+            let distance = |row: usize| nearest[row].min(from_newest(row));
             let draws = (0..trials).map(|_| self.draw(distance, farthest, stream.split()));
             let draws = draws.collect::<Result<Vec<_>>>()?;
             let mut rows = Vec::new();
@@ -112,14 +113,15 @@ impl Place<'_> {
         Ok(seeding)
     }
 
-    fn distance(&self, a: usize, b: usize) -> f64 {
-        match self.slide {
-            Some((slide, offset)) => slide.distance(a, b).at(offset).max(0.0),
-            None => {
-                let (a, b) = (self.data.row(a), self.data.row(b));
-                vectorized!(simd => kernels::squared_distance(simd, a, b))
-            }
-        }
+    fn distance_from(&self, from: usize) -> Result<impl Fn(usize) -> f64> {
+        let moved = self
+            .slide
+            .map(|(slide, offset)| Ok((slide.distance_from(from)?, offset)));
+        let moved = moved.transpose()?;
+        Ok(move |row| match &moved {
+            Some((distance, offset)) => distance(row).at(*offset).max(0.0),
+            None => self.data.squared_distance(from, row),
+        })
     }
 
     /// Draws a row in proportion to `distance`, which is at most `farthest`.
@@ -179,9 +181,13 @@ impl Place<'_> {
     ) -> Result<Vec<(f64, f64)>> {
         let (data, points) = (self.data, [&[newest], candidates].concat());
         let mut panel = Panel::default();
-        let pairs = self.slide.and_then(|(slide, _)| slide.pairs);
-        let centres = Centres::of_rows(data, pairs, &points, &mut panel);
-        let size = if pairs.is_some() {
+        let centres = Centres::of_rows(
+            data,
+            self.slide.map(|(slide, _)| slide),
+            &points,
+            &mut panel,
+        )?;
+        let size = if matches!(centres, Centres::Columns(_)) {
             data.rows()
         } else {
             data.chunk_rows()

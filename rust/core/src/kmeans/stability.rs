@@ -3,32 +3,33 @@
 use super::blocks::{Centres, Rows};
 use super::judge::{Allowed, Assignment, Slide, Verdict};
 use super::seeding::{self, Draw, Round, Seeding};
+use crate::Result;
 use crate::intervals::Interval;
-use crate::kernels::{self, Panel};
+use crate::kernels::Panel;
 use crate::quadratic::Quadratic;
 use crate::search::HORIZON;
-use crate::{Result, vectorized};
 
 /// Some row changes its nearest centre within about radius / n, so the exact stretch of a choice
 /// is only worth finding when the bound gives less than this many times that.
 const EXACT_BELOW: f64 = 4.0;
 
 impl Slide<'_> {
-    /// The squared distance between two rows along the line.
-    pub fn distance(&self, a: usize, b: usize) -> Quadratic {
-        let squared = match self.pairs {
-            Some(pairs) => pairs.column(self.data, b)[a],
-            None => {
-                let (a, b) = (self.data.row(a), self.data.row(b));
-                vectorized!(simd => kernels::squared_distance(simd, a, b))
-            }
-        };
-        let (a, b) = (self.course(a), self.course(b));
-        Quadratic::distance(
-            squared,
-            a.position - b.position,
-            (a.rate - b.rate) * self.line.speed,
-        )
+    /// The squared distance along the line from one row to any other.
+    pub fn distance_from(&self, from: usize) -> Result<impl Fn(usize) -> Quadratic> {
+        let column = self
+            .pairs
+            .map(|pairs| pairs.column(self, from))
+            .transpose()?;
+        let (start, speed) = (self.course(from), self.line.speed);
+        Ok(move |row: usize| {
+            let squared = column.map_or_else(|| self.data.squared_distance(from, row), |c| c[row]);
+            let end = self.course(row);
+            Quadratic::distance(
+                squared,
+                end.position - start.position,
+                (end.rate - start.rate) * speed,
+            )
+        })
     }
 }
 
@@ -47,7 +48,7 @@ impl Stability<'_> {
         if self.seeding.rounds.is_empty() {
             return Ok(stretch);
         }
-        let (cloud, data) = (self.cloud(), self.slide.data);
+        let (mut distances, data) = (Vec::new(), self.slide.data);
         // Far out, steps must grow with the offset, or the search would never reach the horizon.
         let travelled = self.offset.abs() * self.slide.pace();
         let far_leeway = if travelled > data.radius() {
@@ -62,21 +63,16 @@ impl Stability<'_> {
             let is_short = |leeway: f64, least: f64| {
                 leeway < least.max(far_leeway) && self.within(leeway).intersect(wanted) != wanted
             };
+            distances.push(self.slide.distance_from(centres[index])?);
             let mut rival_pace = None;
             for draw in &round.draws {
                 if rival_pace.is_none() && is_short(draw.leeway, 0.0) {
-                    let distances =
-                        self.nearest(centres, &mut Allowed::Stretch(Interval::symmetric(0.0)))?;
-                    rival_pace = Some(
-                        distances
-                            .iter()
-                            .fold(0.0, |most, d| d.square.max(most))
-                            .sqrt(),
-                    );
+                    let mut nowhere = Allowed::Stretch(Interval::symmetric(0.0));
+                    rival_pace = Some(self.nearest(centres, &mut nowhere)?.steepest.sqrt());
                 }
-                stretch = stretch.intersect(self.draw(draw, centres, rival_pace));
+                stretch = stretch.intersect(self.draw(draw, &distances, rival_pace));
             }
-            let leeway = self.choice_leeway(round, centres, chosen, cloud);
+            let leeway = self.choice_leeway(round, centres, chosen);
             let mut choice = self.within(leeway);
             if is_short(leeway, EXACT_BELOW * data.radius() / data.rows() as f64) {
                 choice = choice.hull(self.exact_choice(round, centres, chosen)?);
@@ -92,12 +88,13 @@ impl Stability<'_> {
     }
 
     /// Where a draw has the same winner. No row leaves its nearest centre faster than `rival_pace`.
-    fn draw(&self, draw: &Draw, centres: &[usize], rival_pace: Option<f64>) -> Interval {
-        let distances = |row| {
-            centres
-                .iter()
-                .map(move |centre| self.slide.distance(row, *centre))
-        };
+    fn draw(
+        &self,
+        draw: &Draw,
+        centres: &[impl Fn(usize) -> Quadratic],
+        rival_pace: Option<f64>,
+    ) -> Interval {
+        let distances = |row| centres.iter().map(move |from| from(row));
         let mut stretch = self.within(draw.leeway);
         if draw.close_rivals.is_empty() && rival_pace.is_none() {
             return stretch;
@@ -128,26 +125,8 @@ impl Stability<'_> {
         stretch
     }
 
-    /// The mean position of the rows at offset 0, and their standard deviation about it.
-    fn cloud(&self) -> (f64, f64) {
-        let positions = self.slide.line.projection;
-        let (rows, mut sums) = (positions.len() as f64, [0.0; kernels::LANES]);
-        for chunk in positions.chunks(kernels::LANES) {
-            sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += x);
-        }
-        let mean = sums.iter().sum::<f64>() / rows;
-        let squares = vectorized!(simd => kernels::dot(simd, positions, positions)) / rows;
-        (mean, (squares * (1.0 + 1e-9) - mean * mean).sqrt())
-    }
-
     /// How much distances may change before another candidate could have the least potential.
-    fn choice_leeway(
-        &self,
-        round: &Round,
-        centres: &[usize],
-        chosen: usize,
-        cloud: (f64, f64),
-    ) -> f64 {
+    fn choice_leeway(&self, round: &Round, centres: &[usize], chosen: usize) -> f64 {
         let (slide, rows) = (self.slide, self.slide.data.rows() as f64);
         let (mut least, mut second) = (0.0, f64::INFINITY);
         for &(row, potential) in &round.candidates {
@@ -165,8 +144,11 @@ impl Stability<'_> {
         let points = centres
             .iter()
             .chain(round.candidates.iter().map(|(row, _)| row));
-        let outlying = points.map(|row| (slide.line.projection[*row] - cloud.0).abs());
-        let gap = cloud.1 + outlying.fold(0.0, f64::max) + self.offset.abs() * slide.pace();
+        let outlying =
+            points.map(|row| (slide.line.projection[*row] - slide.line.cloud.mean).abs());
+        let gap = slide.line.cloud.deviation
+            + outlying.fold(0.0, f64::max)
+            + self.offset.abs() * slide.pace();
         let (gap, lead) = (
             2.0 * gap.min((second / rows).sqrt()),
             (second - least) / rows,
@@ -181,10 +163,9 @@ impl Stability<'_> {
             Allowed::Stretch(Interval::symmetric(4.0 * HORIZON * self.slide.line.unit));
         let (mut potentials, mut least) = (Vec::new(), Quadratic::default());
         for (index, (candidate, _)) in round.candidates.iter().enumerate() {
-            let distances = self.nearest(&[centres, &[*candidate]].concat(), &mut allowed)?;
-            let potential = distances
-                .into_iter()
-                .fold(Quadratic::default(), |sum, one| sum + one);
+            let potential = self
+                .nearest(&[centres, &[*candidate]].concat(), &mut allowed)?
+                .total;
             potentials.push(potential * seeding::tie_weight(index));
             if *candidate == chosen {
                 least = potentials[index];
@@ -196,14 +177,12 @@ impl Stability<'_> {
         Ok(allowed.hull().shifted(self.offset))
     }
 
-    /// Each row's squared distance to the nearest of some rows, about the offset. Narrows `allowed`
-    /// to where that one stays the nearest.
-    fn nearest(&self, points: &[usize], allowed: &mut Allowed) -> Result<Vec<Quadratic>> {
-        let (slide, mut panel, mut verdict) =
-            (self.slide, Panel::default(), Verdict::with_distances());
+    /// Assigns every row to the nearest of some rows, and narrows `allowed` to where that holds.
+    fn nearest(&self, points: &[usize], allowed: &mut Allowed) -> Result<Verdict> {
+        let (slide, mut panel, mut verdict) = (self.slide, Panel::default(), Verdict::default());
         let courses: Vec<_> = points.iter().map(|row| slide.course(*row)).collect();
         let assignment = Assignment {
-            centres: Centres::of_rows(slide.data, slide.pairs, points, &mut panel),
+            centres: Centres::of_rows(slide.data, Some(slide), points, &mut panel)?,
             courses: &courses,
             offset: self.offset,
         };
@@ -213,6 +192,6 @@ impl Stability<'_> {
             allowed,
             &mut verdict,
         )?;
-        Ok(verdict.distances.unwrap_or_default())
+        Ok(verdict)
     }
 }
