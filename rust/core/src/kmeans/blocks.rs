@@ -11,7 +11,7 @@ use crate::kernels::{LANES, Panel};
 
 /// Distances are inflated by this much per index, so that ties go to the lowest index even when
 /// rounding differs. The rule stays a quadratic inequality along a line.
-const TIE: f64 = 64.0 * f64::EPSILON;
+pub const TIE: f64 = 64.0 * f64::EPSILON;
 
 /// The factor on squared distances to a centre.
 #[inline(always)]
@@ -31,7 +31,6 @@ pub enum Rows<'a> {
 pub struct Block {
     pub rows: [u32; LANES],
     pub count: usize,
-    consecutive: bool,
 }
 
 impl Rows<'_> {
@@ -79,27 +78,27 @@ impl Rows<'_> {
                 }
             }
         }
-        Block {
-            rows,
-            count,
-            consecutive: count == LANES && matches!(self, Self::Span(_)),
-        }
+        Block { rows, count }
     }
-}
 
-impl Block {
-    /// The block's entries of a vector with one entry per row of the data.
+    /// Writes the rows' entries of `values` to every `stride`-th vector of `out`, block by block.
     #[inline(always)]
-    pub fn gather<S: Simd>(&self, simd: S, values: &[f64]) -> f64x8<S> {
-        let first = self.rows[0] as usize;
-        if self.consecutive {
-            return f64x8::from_slice(simd, &values[first..first + LANES]);
+    pub fn gather(&self, values: &[f64], out: &mut [[f64; LANES]], stride: usize) {
+        let mut done = 0;
+        if let Self::Span(span) = self {
+            for lanes in values[span.clone()].as_chunks().0 {
+                out[done * stride] = *lanes;
+                done += 1;
+            }
         }
-        let mut lanes = [0.0; LANES];
-        for (lane, row) in lanes.iter_mut().zip(self.rows) {
-            *lane = values[row as usize];
+        for index in done..self.len().div_ceil(LANES) {
+            for (lane, row) in out[index * stride]
+                .iter_mut()
+                .zip(self.block(index * LANES).rows)
+            {
+                *lane = values[row as usize];
+            }
         }
-        f64x8::load_array(simd, lanes)
     }
 }
 
@@ -127,14 +126,25 @@ impl<'a> Centres<'a> {
         Ok(Self::Points(panel))
     }
 
-    /// Writes one vector of squared distances for each centre.
+    /// Writes each block's squared distances to the centres, starting at every `stride`-th vector.
     #[inline(always)]
-    pub fn fill<S: Simd>(&self, simd: S, data: &Data, block: &Block, out: &mut [[f64; LANES]]) {
+    pub fn fill<S: Simd>(
+        &self,
+        simd: S,
+        data: &Data,
+        rows: &Rows,
+        out: &mut [[f64; LANES]],
+        stride: usize,
+    ) {
         match self {
-            Self::Points(panel) => panel.squared_distances(simd, data.block(&block.rows), out),
+            Self::Points(panel) => {
+                for (first, out) in (0..rows.len()).step_by(LANES).zip(out.chunks_mut(stride)) {
+                    panel.squared_distances(simd, data.block(&rows.block(first).rows), out);
+                }
+            }
             Self::Columns(columns) => {
-                for (column, out) in columns.iter().zip(out) {
-                    block.gather(simd, column).store_array(out);
+                for (centre, column) in columns.iter().enumerate() {
+                    rows.gather(column, &mut out[centre..], stride);
                 }
             }
         }

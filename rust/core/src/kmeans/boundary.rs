@@ -8,13 +8,15 @@ use fearless_simd::{f32x16, prelude::*};
 
 use super::blocks::{Rows, tie_weight};
 use super::frontier::Frontier;
-use super::judge::Course;
+use super::judge::{Course, Slide};
 use crate::data::Data;
 use crate::exec::Exec;
 use crate::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
 
 const WIDTH: usize = 16;
+/// From this many features, looking up a row's own course is much cheaper than judging it.
+const MIN_FEATURES_TO_RECHECK: usize = 24;
 /// With fewer rows than this to a pair of centres, setting the pairs up costs more than it saves.
 const MIN_ROWS_PER_PAIR: usize = 12;
 
@@ -44,6 +46,9 @@ pub struct Boundary(Vec<Side>);
 
 /// How the centres differ from the recorded ones, and how far the line goes.
 pub struct Disturbance<'a> {
+    pub slide: &'a Slide<'a>,
+    /// The rows of the frontier.
+    pub rows: &'a [u32],
     pub recorded: &'a [f64],
     pub centres: &'a [f64],
     /// The distance between the two, for each centre.
@@ -51,8 +56,6 @@ pub struct Disturbance<'a> {
     pub courses: &'a [Course],
     /// The farthest that a rate of 1 carries a row, either way.
     pub travel: f64,
-    /// The most by which the positions of two rows differ, and their rates.
-    pub spread: Course,
 }
 
 /// Buffers for screening.
@@ -119,17 +122,17 @@ impl Boundary {
         Ok(Some(Self(sides)))
     }
 
-    /// Sets `positions` to those in the frontier, of `size` rows, whose label may change. Returns
+    /// Sets `positions` to those in the frontier whose label may change. Returns
     /// the number of rows screened.
     #[inline(always)]
     pub fn screen<S: Simd>(
         &self,
         simd: S,
-        (data, size): (&Data, usize),
         change: &Disturbance,
         sieve: &mut Sieve,
         positions: &mut Vec<u32>,
     ) -> usize {
+        let (data, size) = (change.slide.data, change.rows.len());
         sieve
             .flags
             .resize(size.div_ceil(64).max(sieve.flags.len()), 0);
@@ -205,7 +208,7 @@ impl Side {
     ) -> usize {
         let (features, scale) = (sieve.turn.len(), radius.recip());
         let (own, rival) = (change.courses[self.own], change.courses[self.rival]);
-        let (travel, spread) = (change.travel * scale, change.spread);
+        let (travel, spread) = (change.travel * scale, change.slide.spread);
         let shifts = (change.shifts[self.own] + change.shifts[self.rival]) * scale;
         let slack = shifts + 2.0 * travel * spread.rate;
         if self.tiles[0].least_slack > slack {
@@ -232,7 +235,7 @@ impl Side {
         }
         let rates = (own.rate - rival.rate).abs();
         let gap = (own.position - rival.position).abs() * scale + travel * rates;
-        let constant = constant + 1e-6 * constant.abs() + 2.0 * travel * spread.rate * gap + 1e-30;
+        let constant = constant + 1e-6 * constant.abs() + 1e-30;
         let rounding = f64::from(f32::EPSILON) * (features + 8) as f64 * turn_length;
         let mut screened = 0;
         for (tile, coordinates) in self
@@ -244,7 +247,8 @@ impl Side {
                 break;
             }
             let position = (spread.position * scale).min(tile.extent + shifts);
-            let limit = constant + 2.0 * travel * rates * position + rounding * tile.extent;
+            let still = constant + rounding * tile.extent;
+            let limit = still + 2.0 * travel * (rates * position + spread.rate * gap);
             if tile.least_margin > limit + turn_length * tile.extent {
                 continue;
             }
@@ -255,8 +259,16 @@ impl Side {
             let limit = (limit + 1e-6 * limit.abs()).min(f32::MAX.into()) as f32;
             let mut suspects = !margins.simd_gt(limit).to_bitmask() & 0xffff;
             while suspects != 0 {
-                let position = tile.positions[suspects.trailing_zeros() as usize];
-                sieve.flags[position as usize / 64] |= 1 << (position % 64);
+                let lane = suspects.trailing_zeros() as usize;
+                let position = tile.positions[lane] as usize;
+                let cleared = features >= MIN_FEATURES_TO_RECHECK && {
+                    let row = change.slide.course(change.rows[position] as usize);
+                    let along = (row.position - 0.5 * (own.position + rival.position)) * scale;
+                    let rate = row.rate - 0.5 * (own.rate + rival.rate);
+                    let limit = still + 2.0 * travel * (rates * along.abs() + rate.abs() * gap);
+                    f64::from(margins[lane]) > limit + 1e-6 * limit.abs()
+                };
+                sieve.flags[position / 64] |= u64::from(!cleared) << (position % 64);
                 suspects &= suspects - 1;
             }
             screened += WIDTH;

@@ -19,7 +19,7 @@ use crate::search::{HORIZON, Piece, Probe, Search, clip_to_horizon};
 use crate::selection::{Conditioning, Explorer, Selection, Settings, Truncation};
 
 /// The default budget is this many re-clusterings of all rows,
-const DEFAULT_BUDGET: usize = 100;
+const DEFAULT_BUDGET: usize = 300;
 /// or this many rows judged, if that is more.
 const DEFAULT_ROWS: usize = 50_000_000;
 /// Steps are settled this many times farther from 0 than the probe, to serve the next probes too.

@@ -2,7 +2,9 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
-use super::blocks::{self, Block, Centres, Rows, tie_weight};
+use fearless_simd_macros::simd;
+
+use super::blocks::{self, Centres, Rows, tie_weight};
 use super::pairs::Pairs;
 use crate::data::Data;
 use crate::exec::Exec;
@@ -11,6 +13,9 @@ use crate::kernels::{self, LANES};
 use crate::line::Line;
 use crate::quadratic::Quadratic;
 use crate::{Result, vectorized};
+
+/// The blocks that are staged at a time.
+pub const BATCH: usize = 16;
 
 /// The data on a line.
 #[derive(Clone, Copy)]
@@ -73,16 +78,42 @@ impl Allowed {
     }
 }
 
-/// The nearest centre of each judged row, and its squared distance about the judged position.
-#[derive(Default)]
+/// The nearest centre of each judged row, and what was asked for of its squared distance.
+#[derive(Clone, Default)]
 pub struct Verdict {
     pub labels: Vec<u32>,
-    /// The sum of the squared distances.
-    pub total: Quadratic,
-    /// The largest coefficient of τ² among them.
-    pub steepest: f64,
-    /// Each of them, if asked for.
-    pub distances: Option<Vec<Quadratic>>,
+    pub detail: Detail,
+}
+
+/// The squared distances of rows to their nearest centres, about the judged position.
+#[derive(Clone, Default)]
+pub enum Detail {
+    #[default]
+    Labels,
+    /// Their sum, and the largest coefficient of τ² among them.
+    Total {
+        sum: Quadratic,
+        steepest: f64,
+    },
+    Each(Vec<Quadratic>),
+}
+
+impl Detail {
+    fn merge(&mut self, later: Self) {
+        match (self, later) {
+            (Self::Each(all), Self::Each(more)) => all.extend(more),
+            (
+                Self::Total { sum, steepest },
+                Self::Total {
+                    sum: more,
+                    steepest: other,
+                },
+            ) => {
+                (*sum, *steepest) = (*sum + more, steepest.max(other));
+            }
+            _ => (),
+        }
+    }
 }
 
 /// One assignment step at one offset.
@@ -101,10 +132,15 @@ pub struct Parabolas<S: Simd> {
 }
 
 impl<S: Simd> Parabolas<S> {
-    /// From the squared distances at offset 0, and the rows' positions and rates. The unit of x
-    /// is the distance that a rate of 1 covers, and `shift` is the judged x.
+    /// For the centre at `index` of a staged block. The unit of x is the distance that a rate of 1
+    /// covers, and `shift` is the judged x.
     #[inline(always)]
-    pub fn new(distance: f64x8<S>, rows: [f64x8<S>; 2], centre: Course, shift: f64) -> Self {
+    pub fn new(simd: S, staged: &[[f64; LANES]], index: usize, centre: Course, shift: f64) -> Self {
+        let rows = [
+            f64x8::load_array_ref(simd, &staged[0]),
+            f64x8::load_array_ref(simd, &staged[1]),
+        ];
+        let distance = f64x8::load_array_ref(simd, &staged[2 + index]);
         let (gap, rate) = (rows[0] - centre.position, rows[1] - centre.rate);
         let travelled = rate * shift;
         let gap_now = gap + travelled;
@@ -112,6 +148,24 @@ impl<S: Simd> Parabolas<S> {
             value: travelled.mul_add(gap + gap_now, distance),
             slope: rate * gap_now,
             curvature: rate * rate,
+        }
+    }
+
+    /// Narrows `allowed` to where these distances stay below a rival's.
+    #[inline(always)]
+    fn require_lead(&self, rival: &Self, speed: f64, allowed: &mut Allowed) {
+        let margin = Self {
+            value: rival.value - self.value,
+            slope: rival.slope - self.slope,
+            curvature: rival.curvature - self.curvature,
+        };
+        let mut suspects = may_cut(&margin, allowed.parts(), speed);
+        while suspects != 0 {
+            allowed.require(margin.lane(suspects.trailing_zeros() as usize, speed));
+            suspects &= suspects - 1;
+            if suspects != 0 {
+                suspects &= may_cut(&margin, allowed.parts(), speed);
+            }
         }
     }
 
@@ -140,13 +194,20 @@ impl Slide<'_> {
         }
     }
 
-    /// The positions and rates of a block's rows.
+    /// Writes, for each block, the rows' positions and rates, then their distances to the centres.
+    /// Staging a batch at a time keeps these loads apart from the arithmetic on them.
     #[inline(always)]
-    pub fn courses<S: Simd>(&self, simd: S, block: &Block) -> [f64x8<S>; 2] {
-        [
-            block.gather(simd, self.line.projection),
-            block.gather(simd, self.rates),
-        ]
+    pub fn stage<S: Simd>(
+        &self,
+        simd: S,
+        centres: &Centres,
+        rows: &Rows,
+        out: &mut [[f64; LANES]],
+        stride: usize,
+    ) {
+        rows.gather(self.line.projection, out, stride);
+        rows.gather(self.rates, &mut out[1..], stride);
+        centres.fill(simd, self.data, rows, &mut out[2..], stride);
     }
 
     /// The most that the distance between a row and a centre changes per unit of offset.
@@ -168,7 +229,6 @@ impl Slide<'_> {
         verdict: &mut Verdict,
     ) -> Result<()> {
         verdict.labels.clear();
-        (verdict.total, verdict.steepest) = Default::default();
         let size = self.data.chunk_rows();
         if rows.len() <= size || matches!(step.centres, Centres::Columns(_)) {
             vectorized!(simd => self.judge_blocks(simd, step, &rows, allowed, verdict));
@@ -179,19 +239,14 @@ impl Slide<'_> {
             .exec
             .map((0..rows.len()).step_by(size), work, |first| {
                 let rows = rows.slice(first..rows.len().min(first + size));
-                let (mut allowed, mut part) = (allowed.clone(), Verdict::default());
-                part.distances = verdict.distances.as_ref().map(|_| Vec::new());
+                let (mut allowed, mut part) = (allowed.clone(), verdict.clone());
                 self.judge(step, rows, &mut allowed, &mut part)?;
                 Ok((allowed, part))
             })?;
         for (narrowed, part) in parts {
             allowed.merge(narrowed);
             verdict.labels.extend(part.labels);
-            verdict.total = verdict.total + part.total;
-            verdict.steepest = verdict.steepest.max(part.steepest);
-            if let Some(distances) = &mut verdict.distances {
-                distances.extend(part.distances.into_iter().flatten());
-            }
+            verdict.detail.merge(part.detail);
         }
         Ok(())
     }
@@ -206,92 +261,113 @@ impl Slide<'_> {
         verdict: &mut Verdict,
     ) {
         let (speed, zero) = (self.line.speed, f64x8::splat(simd, 0.0));
-        let shift = step.offset * speed;
-        let mut distances = vec![[0.0; LANES]; step.courses.len()];
+        let (shift, stride) = (step.offset * speed, step.courses.len() + 2);
+        let blocks = rows.len().div_ceil(LANES);
+        let mut staged = vec![[0.0; LANES]; stride * BATCH.min(blocks)];
+        let mut owns = [Parabolas {
+            value: zero,
+            slope: zero,
+            curvature: zero,
+        }; BATCH];
         let (mut sums, mut steepest) = ([zero; 3], zero);
-        let doubled = |hull: Interval| [2.0 * speed * hull.low, 2.0 * speed * hull.high];
-        let mut ends = doubled(allowed.hull());
-        verdict.labels.resize(rows.len().next_multiple_of(LANES), 0);
-        for (index, labels) in verdict.labels.as_chunks_mut().0.iter_mut().enumerate() {
-            let block = rows.block(index * LANES);
-            step.centres.fill(simd, self.data, &block, &mut distances);
-            let courses = self.courses(simd, &block);
-            let mut centres = distances.iter().zip(step.courses).enumerate();
-            let (_, (distance, centre)) = centres.next().expect("there is a centre");
-            let mut own = Parabolas::new(
-                f64x8::load_array_ref(simd, distance),
-                courses,
-                *centre,
-                shift,
-            );
-            // The least of the rivals' tangents at each end of the allowed offsets.
-            let (mut label, mut rivals) = (zero, [f64x8::splat(simd, f64::INFINITY); 2]);
-            for (index, (distance, centre)) in centres {
-                let mut next = Parabolas::new(
-                    f64x8::load_array_ref(simd, distance),
-                    courses,
-                    *centre,
-                    shift,
-                );
-                next.value *= tie_weight(index);
-                let closer = next.value.simd_lt(own.value);
-                let (value, slope) = (
-                    own.value.max(next.value),
-                    closer.select(own.slope, next.slope),
-                );
-                rivals[0] = rivals[0].min(slope.mul_add(ends[0], value));
-                rivals[1] = rivals[1].min(slope.mul_add(ends[1], value));
-                label = closer.select(f64x8::splat(simd, index as f64), label);
-                own = Parabolas {
-                    value: own.value.min(next.value),
-                    slope: closer.select(next.slope, own.slope),
-                    curvature: closer.select(next.curvature, own.curvature),
-                };
+        verdict.labels.resize(blocks * LANES, 0);
+        let mut first = 0;
+        while first < rows.len() {
+            // Batches start small, while the first rows are still narrowing what is allowed.
+            let batch =
+                rows.slice(first..rows.len().min(first + first.clamp(LANES, BATCH * LANES)));
+            self.stage(simd, &step.centres, &batch, &mut staged, stride);
+            let staged = &staged[..batch.len().div_ceil(LANES) * stride];
+            let labels = verdict.labels[first..].as_chunks_mut().0;
+            let ends = [allowed.hull().low, allowed.hull().high].map(|end| 2.0 * speed * end);
+            let mut doubtful = assign(simd, staged, step.courses, shift, ends, labels, &mut owns);
+            while doubtful != 0 {
+                let block = doubtful.trailing_zeros() as usize;
+                let (staged, own) = (&staged[block * stride..][..stride], &owns[block]);
+                for (index, centre) in step.courses.iter().enumerate() {
+                    let mut rival = Parabolas::new(simd, staged, index, *centre, shift);
+                    rival.value *= tie_weight(index);
+                    own.require_lead(&rival, speed, allowed);
+                }
+                doubtful &= doubtful - 1;
             }
-            *labels = blocks::to_labels(label);
-            let real = kernels::load(simd, &[1.0; LANES][..block.count], 0.0);
-            sums[0] = own.value.mul_add(real, sums[0]);
-            sums[1] = own.slope.mul_add(real, sums[1]);
-            sums[2] = own.curvature.mul_add(real, sums[2]);
-            steepest = steepest.max(own.curvature);
-            if let Some(distances) = &mut verdict.distances {
-                distances.extend((0..block.count).map(|lane| own.lane(lane, speed)));
-            }
-            let lead = (rivals[0] - own.at_half(ends[0])).min(rivals[1] - own.at_half(ends[1]));
-            if lead.simd_ge(0.0).all_true() {
-                continue;
-            }
-            for (index, (distance, centre)) in distances.iter().zip(step.courses).enumerate() {
-                let rival = Parabolas::new(
-                    f64x8::load_array_ref(simd, distance),
-                    courses,
-                    *centre,
-                    shift,
-                );
-                let margin = Parabolas {
-                    value: rival.value * tie_weight(index) - own.value,
-                    slope: rival.slope - own.slope,
-                    curvature: rival.curvature - own.curvature,
-                };
-                let mut suspects = may_cut(&margin, allowed.parts(), speed);
-                while suspects != 0 {
-                    allowed.require(margin.lane(suspects.trailing_zeros() as usize, speed));
-                    suspects &= suspects - 1;
-                    if suspects != 0 {
-                        suspects &= may_cut(&margin, allowed.parts(), speed);
+            match &mut verdict.detail {
+                Detail::Labels => (),
+                Detail::Each(distances) => {
+                    distances
+                        .extend((0..batch.len()).map(|i| owns[i / LANES].lane(i % LANES, speed)));
+                }
+                Detail::Total { .. } => {
+                    for (own, start) in owns.iter().zip((0..batch.len()).step_by(LANES)) {
+                        let real = kernels::load(
+                            simd,
+                            &[1.0; LANES][..LANES.min(batch.len() - start)],
+                            0.0,
+                        );
+                        sums[0] = own.value.mul_add(real, sums[0]);
+                        sums[1] = own.slope.mul_add(real, sums[1]);
+                        sums[2] = own.curvature.mul_add(real, sums[2]);
+                        steepest = steepest.max(own.curvature);
                     }
                 }
             }
-            ends = doubled(allowed.hull());
+            first += batch.len();
         }
         verdict.labels.truncate(rows.len());
-        verdict.steepest = steepest.reduce_max() * speed * speed;
-        verdict.total = Quadratic {
-            constant: sums[0].reduce_sum(),
-            linear: sums[1].reduce_sum() * 2.0 * speed,
-            square: sums[2].reduce_sum() * speed * speed,
-        };
+        verdict.detail.merge(Detail::Total {
+            sum: Quadratic {
+                constant: sums[0].reduce_sum(),
+                linear: sums[1].reduce_sum() * 2.0 * speed,
+                square: sums[2].reduce_sum() * speed * speed,
+            },
+            steepest: steepest.reduce_max() * speed * speed,
+        });
     }
+}
+
+/// Finds each staged row's nearest centre and its distance. Returns one bit for each block in
+/// which a rival may overtake between the halves of `ends`.
+#[simd]
+#[inline(never)]
+fn assign<S: Simd>(
+    simd: S,
+    staged: &[[f64; LANES]],
+    centres: &[Course],
+    shift: f64,
+    ends: [f64; 2],
+    labels: &mut [[u32; LANES]],
+    owns: &mut [Parabolas<S>; BATCH],
+) -> u32 {
+    let mut doubtful = 0;
+    let blocks = staged.chunks_exact(centres.len() + 2).zip(labels).zip(owns);
+    for (block, ((staged, labels), out)) in blocks.enumerate() {
+        let mut own = Parabolas::new(simd, staged, 0, centres[0], shift);
+        // The least of the rivals' tangents at each end.
+        let mut rivals = [f64x8::splat(simd, f64::INFINITY); 2];
+        let [mut label, mut number] = [f64x8::splat(simd, 0.0); 2];
+        for (index, centre) in centres.iter().enumerate().skip(1) {
+            let mut next = Parabolas::new(simd, staged, index, *centre, shift);
+            number += 1.0;
+            next.value *= number * blocks::TIE + 1.0;
+            let closer = next.value.simd_lt(own.value);
+            let (value, slope) = (
+                own.value.max(next.value),
+                closer.select(own.slope, next.slope),
+            );
+            rivals[0] = rivals[0].min(slope.mul_add(ends[0], value));
+            rivals[1] = rivals[1].min(slope.mul_add(ends[1], value));
+            label = closer.select(number, label);
+            own = Parabolas {
+                value: own.value.min(next.value),
+                slope: closer.select(next.slope, own.slope),
+                curvature: closer.select(next.curvature, own.curvature),
+            };
+        }
+        let lead = (rivals[0] - own.at_half(ends[0])).min(rivals[1] - own.at_half(ends[1]));
+        doubtful |= u32::from(lead.simd_lt(0.0).any_true()) << block;
+        (*labels, *out) = (blocks::to_labels(label), own);
+    }
+    doubtful
 }
 
 /// The lanes whose margin may be negative somewhere in `parts`. Few are, once those are narrow.

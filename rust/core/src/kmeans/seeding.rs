@@ -8,7 +8,7 @@
 use fearless_simd::{f64x8, prelude::*};
 
 use super::blocks::{Centres, Rows};
-use super::judge::{Parabolas, Slide};
+use super::judge::{BATCH, Parabolas, Slide};
 use crate::data::Data;
 use crate::exec::Exec;
 use crate::kernels::{self, LANES, Panel};
@@ -218,29 +218,40 @@ impl Place<'_> {
         start: usize,
         nearest: &mut [f64],
     ) -> Vec<(f64, f64)> {
-        let rows = Rows::Span(start..start + nearest.len());
-        let mut distances = vec![[0.0; LANES]; points.len()];
+        let stride = points.len() + 2;
+        let mut staged = vec![[0.0; LANES]; stride * BATCH];
         let mut scores = vec![[f64x8::splat(simd, 0.0); 2]; points.len() - 1];
-        for (index, nearest) in nearest.chunks_mut(LANES).enumerate() {
-            let block = rows.block(index * LANES);
-            centres.fill(simd, self.data, &block, &mut distances);
+        for (first, nearest) in (start..)
+            .step_by(BATCH * LANES)
+            .zip(nearest.chunks_mut(BATCH * LANES))
+        {
+            let rows = Rows::Span(first..first + nearest.len());
             if let Some((slide, offset)) = self.slide {
-                let (courses, shift) = (slide.courses(simd, &block), offset * slide.line.speed);
-                for (lanes, point) in distances.iter_mut().zip(points) {
-                    let still = f64x8::load_array(simd, *lanes);
-                    let moved = Parabolas::new(still, courses, slide.course(*point), shift);
-                    moved.value.max(0.0).store_array(lanes);
+                slide.stage(simd, centres, &rows, &mut staged, stride);
+                for (index, point) in points.iter().enumerate() {
+                    let (course, shift) = (slide.course(*point), offset * slide.line.speed);
+                    for block in staged
+                        .chunks_exact_mut(stride)
+                        .take(rows.len().div_ceil(LANES))
+                    {
+                        let moved = Parabolas::new(simd, block, index, course, shift);
+                        moved.value.max(0.0).store_array(&mut block[2 + index]);
+                    }
                 }
+            } else {
+                centres.fill(simd, self.data, &rows, &mut staged[2..], stride);
             }
-            // Spare lanes hold 0, and so add nothing.
-            let least = kernels::load(simd, nearest, 0.0).min(distances[0]);
-            match nearest.first_chunk_mut() {
-                Some(full) => least.store_array(full),
-                None => nearest.copy_from_slice(&least.to_array()[..block.count]),
-            }
-            for ([sum, most], distance) in scores.iter_mut().zip(&distances[1..]) {
-                let least = least.min(*distance);
-                (*sum, *most) = (*sum + least, most.max(least));
+            for (nearest, block) in nearest.chunks_mut(LANES).zip(staged.chunks_exact(stride)) {
+                // Spare lanes hold 0, and so add nothing.
+                let least = kernels::load(simd, nearest, 0.0).min(block[2]);
+                match nearest.first_chunk_mut() {
+                    Some(full) => least.store_array(full),
+                    None => nearest.copy_from_slice(&least.to_array()[..nearest.len()]),
+                }
+                for ([sum, most], distance) in scores.iter_mut().zip(&block[3..]) {
+                    let least = least.min(*distance);
+                    (*sum, *most) = (*sum + least, most.max(least));
+                }
             }
         }
         let totals = scores.iter();

@@ -1,7 +1,7 @@
 //! How far along a line k-means++ keeps choosing the same rows.
 
 use super::blocks::{Centres, Rows};
-use super::judge::{Allowed, Assignment, Slide, Verdict};
+use super::judge::{Allowed, Assignment, Detail, Slide, Verdict};
 use super::seeding::{self, Draw, Round, Seeding};
 use crate::Result;
 use crate::intervals::Interval;
@@ -10,8 +10,11 @@ use crate::quadratic::Quadratic;
 use crate::search::HORIZON;
 
 /// Some row changes its nearest centre within about radius / n, so the exact stretch of a choice
-/// is only worth finding when the bound gives less than this many times that.
+/// is only worth finding when the bounds give less than this many times that.
 const EXACT_BELOW: f64 = 4.0;
+
+/// Chords end this many times farther out than is needed now, to serve later probes too.
+const CHORD_REACH: f64 = 2.0;
 
 impl Slide<'_> {
     /// The squared distance along the line from one row to any other.
@@ -60,21 +63,25 @@ impl Stability<'_> {
             self.slide.exec.check()?;
             let (centres, chosen) = (&self.seeding.rows[..=index], self.seeding.rows[index + 1]);
             let wanted = Interval::symmetric(self.reach).intersect(stretch);
-            let is_short = |leeway: f64, least: f64| {
-                leeway < least.max(far_leeway) && self.within(leeway).intersect(wanted) != wanted
-            };
+            let is_short = |found: Interval| found.intersect(wanted) != wanted;
             distances.push(self.slide.distance_from(centres[index])?);
             let mut rival_pace = None;
             for draw in &round.draws {
-                if rival_pace.is_none() && is_short(draw.leeway, 0.0) {
-                    let mut nowhere = Allowed::Stretch(Interval::symmetric(0.0));
-                    rival_pace = Some(self.nearest(centres, &mut nowhere)?.steepest.sqrt());
+                if rival_pace.is_none() && draw.leeway < far_leeway {
+                    rival_pace = Some(self.potential(centres, self.offset, None)?.1.sqrt());
                 }
                 stretch = stretch.intersect(self.draw(draw, &distances, rival_pace));
             }
-            let leeway = self.choice_leeway(round, centres, chosen);
-            let mut choice = self.within(leeway);
-            if is_short(leeway, EXACT_BELOW * data.radius() / data.rows() as f64) {
+            // Three ways to show that the same candidate wins, each dearer than the last.
+            let mut choice = self.within(self.choice_leeway(round, centres, chosen));
+            if is_short(choice) {
+                choice = choice.hull(self.choice_by_chords(round, centres, chosen)?);
+            }
+            let room =
+                (choice.high - self.offset).min(self.offset - choice.low) * self.slide.pace();
+            if is_short(choice)
+                && room < far_leeway.max(EXACT_BELOW * data.radius() / data.rows() as f64)
+            {
                 choice = choice.hull(self.exact_choice(round, centres, chosen)?);
             }
             stretch = stretch.intersect(choice);
@@ -156,6 +163,44 @@ impl Stability<'_> {
         lead / (gap + (gap * gap + lead).sqrt()).max(f64::MIN_POSITIVE)
     }
 
+    /// A stretch on which the chosen candidate keeps its lead, from the rivals' potentials at two
+    /// distant offsets. A potential is a sum of minima of parabolas, so it is concave but for the
+    /// bend of the steepest one, and cannot sag further than that below its chord.
+    fn choice_by_chords(
+        &self,
+        round: &Round,
+        centres: &[usize],
+        chosen: usize,
+    ) -> Result<Interval> {
+        let bend = self.slide.data.rows() as f64 * self.slide.pace().powi(2);
+        let candidates = round.candidates.iter().enumerate();
+        let (winner, rivals): (Vec<_>, Vec<_>) =
+            candidates.partition(|(_, (row, _))| *row == chosen);
+        let potential = |index: usize, offset| -> Result<Quadratic> {
+            let points = [centres, &[round.candidates[index].0]].concat();
+            Ok(self.potential(&points, offset, None)?.0 * seeding::tie_weight(index))
+        };
+        let least = potential(winner[0].0, self.offset)?;
+        let mut ends =
+            [-CHORD_REACH * self.reach, CHORD_REACH * self.reach].map(|end| end - self.offset);
+        for end in &mut ends {
+            for &(index, &(_, here)) in &rivals {
+                if *end == 0.0 {
+                    break;
+                }
+                let there = potential(index, self.offset + *end)?.constant;
+                let below = Quadratic {
+                    constant: here,
+                    linear: (there - here) / *end - bend * *end,
+                    square: bend,
+                };
+                let holds = (below - least).holds_around(0.0);
+                *end = end.clamp(holds.low, holds.high);
+            }
+        }
+        Ok(Interval::new(ends[0], ends[1]).shifted(self.offset))
+    }
+
     /// The stretch on which every row keeps its nearest centre, whichever candidate is added, and
     /// the chosen candidate keeps its lead.
     fn exact_choice(&self, round: &Round, centres: &[usize], chosen: usize) -> Result<Interval> {
@@ -163,9 +208,8 @@ impl Stability<'_> {
             Allowed::Stretch(Interval::symmetric(4.0 * HORIZON * self.slide.line.unit));
         let (mut potentials, mut least) = (Vec::new(), Quadratic::default());
         for (index, (candidate, _)) in round.candidates.iter().enumerate() {
-            let potential = self
-                .nearest(&[centres, &[*candidate]].concat(), &mut allowed)?
-                .total;
+            let points = [centres, &[*candidate]].concat();
+            let potential = self.potential(&points, self.offset, Some(&mut allowed))?.0;
             potentials.push(potential * seeding::tie_weight(index));
             if *candidate == chosen {
                 least = potentials[index];
@@ -177,21 +221,39 @@ impl Stability<'_> {
         Ok(allowed.hull().shifted(self.offset))
     }
 
-    /// Assigns every row to the nearest of some rows, and narrows `allowed` to where that holds.
-    fn nearest(&self, points: &[usize], allowed: &mut Allowed) -> Result<Verdict> {
-        let (slide, mut panel, mut verdict) = (self.slide, Panel::default(), Verdict::default());
+    /// The potential of some centres about an offset, were each row to keep its nearest one, and
+    /// the largest coefficient of τ² in it. Narrows `allowed` to where they do.
+    fn potential(
+        &self,
+        points: &[usize],
+        offset: f64,
+        allowed: Option<&mut Allowed>,
+    ) -> Result<(Quadratic, f64)> {
+        let (slide, mut panel) = (self.slide, Panel::default());
         let courses: Vec<_> = points.iter().map(|row| slide.course(*row)).collect();
         let assignment = Assignment {
             centres: Centres::of_rows(slide.data, Some(slide), points, &mut panel)?,
             courses: &courses,
-            offset: self.offset,
+            offset,
         };
+        let mut verdict = Verdict {
+            labels: Vec::new(),
+            detail: Detail::Total {
+                sum: Quadratic::default(),
+                steepest: 0.0,
+            },
+        };
+        let mut nowhere = Allowed::Stretch(Interval::symmetric(0.0));
+        let rows = Rows::Span(0..slide.data.rows());
         slide.judge(
             &assignment,
-            Rows::Span(0..slide.data.rows()),
-            allowed,
+            rows,
+            allowed.unwrap_or(&mut nowhere),
             &mut verdict,
         )?;
-        Ok(verdict)
+        let Detail::Total { sum, steepest } = verdict.detail else {
+            unreachable!("the kind of detail is kept")
+        };
+        Ok((sum, steepest))
     }
 }

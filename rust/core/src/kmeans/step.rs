@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::blocks::{self, Centres, Rows};
 use super::boundary::{Disturbance, Sieve};
 use super::frontier::Frontier;
-use super::judge::{Allowed, Assignment, Course, Slide, Verdict};
+use super::judge::{Allowed, Assignment, Course, Detail, Slide, Verdict};
 use super::lloyd;
 use super::run::{Members, Move, Run};
 use crate::intervals::Interval;
@@ -199,11 +199,15 @@ impl<'a> Stepper<'a> {
                 false => (Rows::Span(0..rows), run.labels_after(anchor)),
             };
             self.work += judged.len() + STEP_OVERHEAD;
-            self.verdict.distances = refilling.then(Vec::new);
+            self.verdict.detail = if refilling {
+                Detail::Each(Vec::new())
+            } else {
+                Detail::Labels
+            };
             slide.judge(&assignment, judged.clone(), allowed, &mut self.verdict)?;
             let (labels, members) = (&mut self.verdict.labels, &run.steps[anchor].members);
             after.compare(&judged, &recorded, labels, members);
-            if let Some(distances) = &self.verdict.distances {
+            if let Detail::Each(distances) = &self.verdict.detail {
                 let now: Vec<_> = distances.iter().map(|distance| distance.constant).collect();
                 lloyd::refill(labels, &mut after.members, &now, |chosen, other| {
                     allowed.require(distances[chosen] - distances[other]);
@@ -243,15 +247,16 @@ impl<'a> Stepper<'a> {
         let positions = &mut self.rows;
         if let Some(boundary) = boundary.transpose()?.flatten() {
             let change = Disturbance {
+                slide: &self.slide,
+                rows,
                 recorded,
                 centres,
                 shifts: &self.shifts,
                 courses: &self.courses,
                 travel: reach * self.slide.line.speed,
-                spread: self.slide.spread,
             };
             let sieve = &mut self.sieve;
-            let screened = vectorized!(simd => boundary.screen(simd, (data, rows.len()), &change, sieve, positions));
+            let screened = vectorized!(simd => boundary.screen(simd, &change, sieve, positions));
             self.work += screened / SCREENED_PER_JUDGED;
         } else {
             vectorized!(simd => blocks::select_below(simd, slacks, slack, 0, positions));
