@@ -38,7 +38,9 @@ def peer_from_rows(X: Any, rows: list[int], fit: pc.KMeans) -> float:
 def path_row(n: int, q: int, k: int, separation: float) -> Row:
     X, rows = gaussian_clusters(n, q, k, separation), list(range(k))
     fit = pc.KMeans(k, init=rows).fit(X)
-    ours = best_time(lambda: pc.KMeans(k, init=rows).fit(X).test(0, 1, cov=1.0, conditioning="path"))
+    ours = best_time(
+        lambda: pc.KMeans(k, init=rows).fit(X).test(0, 1, cov=1.0, conditioning="path")
+    )
     theirs = peer_from_rows(X, rows, fit)
     clusters = "yes" if separation else "no"
     times = duration(ours), duration(theirs), f"{ours / theirs:.3f}"
@@ -61,7 +63,11 @@ def memory() -> None:
     def row(separation: float, default: bool) -> Row:
         code = f"import kmeans; print(kmeans.extra_memory({separation}, {default}))"
         extra = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent)
-        return ["default" if default else "path", "yes" if separation else "no", extra.decode().strip()]
+        return [
+            "default" if default else "path",
+            "yes" if separation else "no",
+            extra.decode().strip(),
+        ]
 
     cases = [(4.5, False), (0, False), (4.5, True)]
     header = ["1,000,000 × 50, 10", "clusters", "extra peak memory ÷ data"]
@@ -108,7 +114,13 @@ def noise() -> None:
                 fitting = best_time(lambda X=X: pc.KMeans(k).fit(X), 0.01, settle=False)
                 both = best_time(lambda X=X: pc.KMeans(k).fit(X).test(0, 1), 0.01, settle=False)
                 ratios.append(both / fitting - 1)
-        return [f"{n:,} × {q}, {k}", len(ratios), f"{np.median(ratios):.1f}", f"{max(ratios):.1f}", loose]
+        return [
+            f"{n:,} × {q}, {k}",
+            len(ratios),
+            f"{np.median(ratios):.1f}",
+            f"{max(ratios):.1f}",
+            loose,
+        ]
 
     header = ["n × q, K", "converged fits", "median test ÷ fit", "worst", "not within rtol"]
     shapes = [(1_000, 10, 3), (10_000, 10, 3), (100_000, 10, 3), (1_000, 50, 5), (10_000, 50, 5)]
@@ -151,7 +163,9 @@ def pbmc() -> None:
     def power() -> Iterator[Row]:
         for name, rows in starts.items():
             fit = pc.KMeans(4, init=rows or "k-means++").fit(X)
-            b_cells, t_cells = (fit.cluster_centers_[:, genes.index(g)].argmax() for g in ["CD79A", "CD3D"])
+            b_cells, t_cells = (
+                fit.cluster_centers_[:, genes.index(g)].argmax() for g in ["CD79A", "CD3D"]
+            )
             for conditioning in ["path", "labels"]:
                 table = fit.test_features(b_cells, t_cells, conditioning=conditioning)
                 found, marker = np.sum(table["adjusted_pvalue"] <= 0.05), genes.index("CD79A")
