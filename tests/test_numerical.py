@@ -150,6 +150,17 @@ def test_a_tie_never_makes_a_small_pvalue(dtype):
     assert min(result.pvalue for result in results) > 1e-4
 
 
+@pytest.mark.parametrize("q", [1, 2])
+def test_coarse_data_hold_the_level_and_still_show_real_clusters(q):
+    rng, model = np.random.default_rng(9), pc.CustomClustering(pc.KMeans(3))
+    fits = (model.fit(rng.normal(size=(80, q)).round()) for _ in range(300))
+    pvalues = np.array([fit.test(0, 1, budget=40).pvalue for fit in fits])
+    assert holds_level(pvalues <= 0.05)
+    assert holds_level(pvalues <= 0.001, 0.001)
+    X = rng.binomial(2, 0.5, size=(150, q)) + 8 * (np.arange(150)[:, None] % 3)
+    assert pc.CustomClustering(ward).fit(X).test(0, 1, cov=0.5).pvalue < 1e-6
+
+
 def test_odd_inputs_give_sound_results():
     rng = np.random.default_rng(8)
     for _ in range(100):

@@ -3,6 +3,7 @@
 use super::survey::{Gap, Survey};
 use crate::intervals::Interval;
 use crate::law::Law;
+use crate::line::Line;
 use crate::selection::{Explorer, Truncation};
 use crate::{Error, Result};
 
@@ -33,7 +34,8 @@ pub struct Sampler<P> {
     probe: P,
     survey: Survey,
     truncation: Truncation,
-    start: f64,
+    /// The offsets at which the event must hold, or there is a tie.
+    beside: Vec<f64>,
     unit: f64,
     rtol: f64,
     budget: usize,
@@ -47,13 +49,18 @@ pub struct Sampler<P> {
 }
 
 impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
-    /// `start` and `unit` are the line's.
-    pub fn new(probe: P, start: f64, unit: f64, rtol: f64, budget: usize) -> Self {
+    /// An edge within the offset `grain` is a tie too.
+    pub fn new(probe: P, line: Line, grain: f64, rtol: f64, budget: usize) -> Self {
+        let Line { start, unit, .. } = line;
+        let tie = (TIE * unit).min(MAX_TIE).max(10.0 * RESOLUTION * unit);
+        let distances = [tie, grain].into_iter().filter(|distance| *distance >= tie);
         Self {
             probe,
             survey: Survey::new(Interval::new(start, f64::INFINITY)),
             truncation: Truncation::default(),
-            start,
+            beside: distances
+                .flat_map(|distance| [(-distance).max(start), distance])
+                .collect(),
             unit,
             rtol,
             budget,
@@ -82,23 +89,14 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
         let size = law.statistic().abs();
         self.horizon = HORIZON * self.unit + 2.0 * size;
         self.scale = size.max(1.0).min(self.unit);
-        let tie = (TIE * self.unit)
-            .min(MAX_TIE)
-            .max(10.0 * RESOLUTION * self.unit);
-        if self.visit(&[(-tie).max(self.start), tie])?.contains(&false) {
+        if self.visit(&self.beside.clone())?.contains(&false) {
             // A set with nothing around the statistic is how a tie is reported.
             self.truncation = Truncation::default();
             return Ok(0.0);
         }
-        let reserve = usize::from(law.df() == 1) * self.interval_budget();
         let repeats = self.budget / PROBES_PER_REPEAT;
-        let reserve = reserve + repeats;
-        while self.round(
-            law,
-            self.rtol,
-            (self.budget - self.left) / POINTS_PER_PROBE + 1,
-            reserve,
-        )? {}
+        let reserve = repeats + usize::from(law.df() == 1) * self.interval_budget();
+        while self.round(law, self.rtol, self.budget - self.left, reserve)? {}
         self.repeat(repeats)?;
         Ok(error(&self.survey.gaps(&self.truncation, law, self.scale)))
     }
@@ -119,8 +117,8 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
     }
 
     /// Probes the most doubtful gaps, unless the error is within `rtol` or only `reserve` probes
-    /// are left, and says whether it did.
-    fn round(&mut self, law: &Law, rtol: f64, most: usize, reserve: usize) -> Result<bool> {
+    /// are left, and says whether it did. It takes more of them the more points are `known`.
+    fn round(&mut self, law: &Law, rtol: f64, known: usize, reserve: usize) -> Result<bool> {
         let mut gaps = self.survey.gaps(&self.truncation, law, self.scale);
         if self.left <= reserve || error(&gaps) <= rtol {
             return Ok(false);
@@ -129,7 +127,7 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
         let doubtful = gaps.iter().filter(|gap| gap.variance > 0.0);
         let offsets: Vec<_> = doubtful
             .filter_map(|gap| self.point_in(gap.stretch, law))
-            .take(most.min(self.left - reserve))
+            .take((known / POINTS_PER_PROBE + 1).min(self.left - reserve))
             .collect();
         Ok(!self.visit(&offsets)?.is_empty())
     }
@@ -169,8 +167,8 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Explorer for Sampler<P> {
         };
         self.end = Some((end, reserve));
         // Every probe can move the end, and the law with it, so they go one by one if they can.
-        let most = self.budget / (POINTS_PER_PROBE * POINTS_PER_PROBE) + 1;
-        let learnt = self.round(law, self.rtol.max(INTERVAL_RTOL), most, reserve)?;
+        let known = self.budget / POINTS_PER_PROBE;
+        let learnt = self.round(law, self.rtol.max(INTERVAL_RTOL), known, reserve)?;
         self.truncation.relative_error = Some(relative_error);
         Ok(learnt)
     }
