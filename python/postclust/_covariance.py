@@ -63,6 +63,9 @@ class Covariance:
             return self._values
         return self._values[list(features)]
 
+    def _check_joint(self, features: Sequence[int] | None) -> None:
+        """Refuse a joint test that must fail, before a large matrix is formed for it."""
+
 
 class CovarianceEstimate(Covariance):
     """A feature covariance estimated from an independent sample; see `estimate_covariance`.
@@ -111,6 +114,16 @@ class CovarianceEstimate(Covariance):
         if features is None:
             self._values, self._residuals = rows, None
         return rows
+
+    def _check_joint(self, features: Sequence[int] | None) -> None:
+        tested = features or range(self._n_features)
+        if self._residuals is not None and len(tested) > self.df + 1:
+            # If some of the features leave no degrees of freedom, neither do all.
+            some = tested[:: len(tested) // (self.df + 2)][: 2 * self.df + 4]
+            _check_matrix_size(len(some), len(some))
+            columns = np.ascontiguousarray(self._residuals[:, some])
+            scatter = _core.scatter(columns, self._centre, None, self._threads)
+            _core.check_span(scatter, self._source, self._threads)
 
     def _reordered(self, order: list[int]) -> CovarianceEstimate:
         other = copy.copy(self)
@@ -278,7 +291,7 @@ def _checked_array(array: Floats, given: Any, q: int, names: Names, threads: int
         columns = column_names(given)
         row_names = columns if index in (None, tuple(range(q))) else index
         for axis, labels in enumerate([row_names, columns or row_names][: array.ndim]):
-            if order := align_columns(labels, names or columns, "cov"):
+            if order := align_columns(labels, names, "cov"):
                 array = array.take(order, axis=axis)
     if array.ndim == 2:
         _core.check_covariance(array, "cov", threads)

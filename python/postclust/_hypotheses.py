@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._inputs import Names, listed
+from ._inputs import Names, align_columns, listed
 
 Side: TypeAlias = "int | Iterable[int] | str"
 Features: TypeAlias = "int | str | slice | Iterable[Any] | None"
@@ -22,6 +22,7 @@ def as_label(side: Any, name: str, n_clusters: int) -> Label:
     """One side of a comparison, checked."""
     if type(side) is int and 0 <= side < n_clusters:
         return side
+    _check_count(n_clusters)
     if isinstance(side, str) and side == "rest":
         return side
     single = isinstance(side, str) or not np.iterable(side)
@@ -57,8 +58,7 @@ def as_sides(a: Label, b: Label, n_clusters: int) -> tuple[Clusters, Clusters]:
 
 def comparisons(a: object, b: object, n_clusters: int) -> list[tuple[Label, Label]]:
     """The comparisons of a table: every pair, each cluster against `b`, or `a` against `b`."""
-    if n_clusters < 2:
-        raise ValueError(f"a test needs at least 2 clusters, but the fit has {n_clusters}")
+    _check_count(n_clusters)
     if a is None and b is None:
         return list(combinations(range(n_clusters), 2))
     second = as_label("rest" if b is None else b, "b", n_clusters)
@@ -72,11 +72,17 @@ def as_features(features: Any, n_features: int, names: Names) -> list[int]:
     """The positions of features given by position, name, slice or Boolean mask."""
     if isinstance(features, slice):
         features = range(n_features)[features]
+    elif isinstance(features, tuple) and features in (names or ()):
+        features = [features]
     items: list[Any] = (
         [features] if isinstance(features, str) or not np.iterable(features) else list(features)
     )
     if len(items) == n_features and all(isinstance(item, bool | np.bool_) for item in items):
-        items = np.flatnonzero(items).tolist()
+        labels = tuple(features.index) if hasattr(features, "iloc") else None
+        order = align_columns(
+            None if labels == tuple(range(n_features)) else labels, names, "features"
+        )
+        items = np.flatnonzero(np.array(items)[order or slice(None)]).tolist()
     by_name: dict[Hashable, int] = {}
     if not all(type(item) is int for item in items):
         for position, name in enumerate(names or ()):
@@ -87,6 +93,11 @@ def as_features(features: Any, n_features: int, names: Names) -> list[int]:
             f"features must list at least one feature, each once, got [{listed(items)}]"
         )
     return positions
+
+
+def _check_count(n_clusters: int) -> None:
+    if n_clusters < 2:
+        raise ValueError(f"a test needs at least 2 clusters, but the fit has {n_clusters}")
 
 
 def _position(item: Any, n_features: int, by_name: dict[Hashable, int]) -> int:

@@ -95,6 +95,7 @@ class Fitted:
         tested = None if features is None else as_features(features, self.data.shape[1], self.names)
         search, fell_back = self._search(options)
         cov, row_cov = self._model(options, threads)
+        cov._check_joint(tested)
         tests = [sides], tested, cov._rows(tested), cov._source, row_cov, search, threads
         outcome = self.engine.test(tests, _PREPARED_LEVELS)
         shown = None if tested is None else tuple(self._shown(tested))
@@ -121,6 +122,8 @@ class Fitted:
         sides = [as_sides(a, b, self.engine.n_clusters) for a, b in pairs]
         search, fell_back = self._search(options)
         cov, row_cov = self._model(options, threads)
+        if not separately:
+            cov._check_joint(tested)
         blocks: list[Sequence[int] | None] = [tested]
         if per_pair > (size := max(_BLOCK_VALUES // q, 1)):
             blocks = [positions[start : start + size] for start in range(0, per_pair, size)]
@@ -154,8 +157,8 @@ class Fitted:
         if level is not None:
             columns |= {"ci_low": low, "ci_high": high}
         kinds, kind = np.unique(remark + 1j * df, return_inverse=True)
-        n_tested = 1 if separately else len(positions)
-        notes = [describe(int(k.real), int(k.imag), n_tested, fell_back) for k in kinds]
+        context = (1 if separately else len(positions)), q, cov, fell_back
+        notes = [describe(int(k.real), int(k.imag), *context) for k in kinds]
         columns["note"] = _column(notes)[kind]
         return InferenceTable(columns)
 

@@ -89,6 +89,8 @@ def not_finite(matrix: NDArray[np.floating], name: str, names: Names) -> ValueEr
 
 def align_columns(names: Names, fitted: Names, name: str) -> list[int] | None:
     """The order that puts the columns `names` as the fit has them; None if they already are."""
+    if fitted is None and names and set(names) == set(range(len(names))):
+        fitted = tuple(range(len(names)))
     if names is None or fitted is None or names == fitted:
         return None
     position = {column: index for index, column in enumerate(names)}

@@ -21,18 +21,25 @@ if TYPE_CHECKING:
 # By the core's `Remark`.
 _REMARKS = (
     "",
-    "the feature does not vary, so there is nothing to test",
+    "the feature does not vary, in the data or in the sample behind cov, so there is no test",
     "the clustering turns on a tie in the data, so no difference can be shown: p is set to 1",
     "the search used up its budget, so p is a valid but loose upper bound: raise budget=",
 )
+# Below this many degrees of freedom, the error in the direction of the line shows in p-values.
+_SMALL_HOLDOUT = 50
 _NOT_CONVERGED = "the fit did not converge, so the test conditions on its path"
 
 
-def describe(remark: int, df: int, n_tested: int, fell_back: bool) -> str:
+def describe(remark: int, df: int, n_tested: int, q: int, cov: Covariance, fell_back: bool) -> str:
     """The `note` of a result."""
     notes = [_REMARKS[remark], _NOT_CONVERGED * fell_back]
     if 0 < df < n_tested:
         notes.append(f"constant or collinear columns leave {df} of {n_tested} dimensions to test")
+    cov_df, held_out = cov._source
+    if held_out and n_tested < q and (cov_df or 0) < _SMALL_HOLDOUT:
+        notes.append(
+            "for only some features, so small a hold-out sample makes p somewhat too small"
+        )
     return "; ".join(filter(None, notes))
 
 
@@ -112,7 +119,7 @@ class Result:
 
     @property
     def pvalue_bounds(self) -> tuple[float, float]:
-        """The least and the most that exploring the whole line could give."""
+        """The least and the most that exploring the whole line could give, if `exact`."""
         return math.exp(self._outcome.log_pvalue_bounds[0]), self.pvalue
 
     @property
@@ -152,8 +159,9 @@ class Result:
     @property
     def note(self) -> str:
         """Anything unusual about this result; empty if nothing is."""
-        outcome = self._outcome
-        return describe(outcome.remark, outcome.df, len(outcome.differences), self._path[1])
+        outcome, cov = self._outcome, self._cov
+        sizes = outcome.df, len(outcome.differences), cov._n_features
+        return describe(outcome.remark, *sizes, cov, self._path[1])
 
     def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
         """The selective interval for the difference in one feature, in the feature's units.

@@ -242,6 +242,8 @@ def _from_array(value: Any, n_rows: int, name: str) -> RowCovariance:
             f"matrix, one entry per row of the data, got shape {shape}"
         )
     if len(shape) == 2 and is_sparse(value):
+        if value.count_nonzero() <= np.count_nonzero(value.diagonal()):
+            return _from_array(value.diagonal(), n_rows, name)
         _check_variances(value.diagonal(), name)
         return _Sparse(value, name)
     if len(shape) == 2:

@@ -9,6 +9,7 @@ use crate::runtime::run;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(scatter, module)?)?;
     module.add_function(wrap_pyfunction!(check_covariance, module)?)?;
+    module.add_function(wrap_pyfunction!(check_span, module)?)?;
     module.add_function(wrap_pyfunction!(autoregress, module)?)
 }
 
@@ -40,6 +41,21 @@ fn check_covariance(
     let view = matrix.as_array();
     run(matrix.py(), threads, |exec| {
         inference::check_covariance(view, name, exec)
+    })
+}
+
+#[pyfunction]
+fn check_span(
+    matrix: PyReadonlyArray2<'_, f64>,
+    source: (Option<usize>, bool),
+    threads: Option<usize>,
+) -> PyResult<()> {
+    let (view, source) = (
+        matrix.as_array(),
+        inference::Source::new(source.0, source.1),
+    );
+    run(matrix.py(), threads, |exec| {
+        inference::check_span(view, source, exec)
     })
 }
 

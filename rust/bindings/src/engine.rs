@@ -79,11 +79,7 @@ impl Engine {
                 covariance,
             },
             separately,
-            source: match source {
-                (None, _) => Source::Known,
-                (Some(df), false) => Source::Sample(df),
-                (Some(df), true) => Source::Holdout(df),
-            },
+            source: Source::new(source.0, source.1),
             row_covariance,
             levels,
             settings: Settings {

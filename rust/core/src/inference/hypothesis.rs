@@ -43,6 +43,18 @@ pub enum RowCovariance<'a> {
 }
 
 impl Source {
+    /// From the degrees of freedom of an estimate, and whether its sample is independent.
+    pub fn new(df: Option<usize>, held_out: bool) -> Self {
+        df.map_or(
+            Self::Known,
+            if held_out {
+                Self::Holdout
+            } else {
+                Self::Sample
+            },
+        )
+    }
+
     /// The degrees of freedom of the beta law, if it applies.
     pub fn holdout_df(self) -> Option<f64> {
         match self {
@@ -60,7 +72,7 @@ impl Source {
         }
         .map_err(|df| {
             Error::Invalid(format!(
-                "too few rows to estimate the covariance of {varying} feature(s): the estimate has \
+                "too few rows to estimate the covariance of the tested features: the estimate has \
                  {df} degree(s) of freedom, and they leave none over. Test fewer features with \
                  features=, one at a time with test_features, or give a known covariance as cov="
             ))
@@ -92,6 +104,12 @@ pub fn check_covariance(matrix: ArrayView2<f64>, name: &str, exec: &Exec) -> Res
         return refuse("positive definite, but it has a zero or negative eigenvalue".into());
     }
     Ok(())
+}
+
+/// Refuses an estimate for some features that already uses up all its degrees of freedom.
+pub fn check_span(matrix: ArrayView2<f64>, source: Source, exec: &Exec) -> Result<()> {
+    let factor = Factor::new(matrix.nrows(), |i, j| matrix[[i, j]], exec)?;
+    source.check_rank(factor.pivots().len(), factor.varying())
 }
 
 /// The contrast between two sides.
@@ -138,6 +156,7 @@ pub(super) fn contrast<'a>(
             RowCovariance::Products(_) => Motion::ByRow(rates),
         },
         spread: most - least,
+        fastest: most.max(-least),
         scale: variance.sqrt(),
         difference,
     }

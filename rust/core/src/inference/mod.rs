@@ -4,6 +4,7 @@ mod confidence;
 mod factor;
 mod hypothesis;
 mod outcome;
+mod ties;
 
 use std::ops::Range;
 
@@ -16,7 +17,7 @@ use crate::line::{Cloud, Contrast, Line, Sides};
 use crate::selection::{Clustering, Selection, Settings};
 use crate::{Error, Result, products};
 use hypothesis::Joint;
-pub use hypothesis::{Covariance, Features, RowCovariance, Source, check_covariance};
+pub use hypothesis::{Covariance, Features, RowCovariance, Source, check_covariance, check_span};
 pub use outcome::{Outcome, Remark};
 
 /// The numbers held at once for a batch of comparisons, and for a batch of features.
@@ -60,6 +61,7 @@ pub fn run<T: Send>(
 ) -> Result<Vec<T>> {
     let tester = Tester {
         data: clustering.data(),
+        grain: ties::grain(clustering.data(), exec)?,
         request,
         exec,
     };
@@ -99,6 +101,7 @@ pub fn run<T: Send>(
 
 struct Tester<'a, 'r> {
     data: &'a Data,
+    grain: f64,
     request: &'a Request<'r>,
     exec: &'a Exec<'a>,
 }
@@ -242,6 +245,7 @@ impl Tester<'_, '_> {
                 -statistic
             },
             unit,
+            grain: self.grain / (speed * prepared.contrast.fastest),
         };
         let law = Law::new(statistic, df, self.request.source.holdout_df());
         let levels = standard_error.map_or(&[][..], |_| self.request.levels);

@@ -1,16 +1,12 @@
 //! From a line's truncation set to the result of its test.
 
 use super::confidence;
+use super::ties::is_tied;
 use crate::Result;
 use crate::intervals::{Interval, IntervalSet};
 use crate::law::Law;
 use crate::line::Line;
 use crate::selection::{Selection, Truncation};
-
-/// A statistic nearer than this share of its stretch (or of 1) to an end of it is on a tie.
-const EDGE: f64 = 1e-8;
-/// So is one whose stretch moves the rows by less than this share of the data's radius.
-const SLIVER: f64 = 1e-11;
 
 /// Why a result is not an ordinary one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -143,19 +139,4 @@ impl Outcome {
         let scale = self.standard_error;
         Interval::new(interval.low * scale, interval.high * scale)
     }
-}
-
-/// Whether the statistic is on an edge of its set. That has probability 0 under the model, and
-/// its p-value, 0 or 1 by the order of the rows, would mean nothing.
-fn is_tied(truncation: &Truncation, line: Line) -> bool {
-    let Some(stretch) = truncation.possible().part_at(0.0) else {
-        return true;
-    };
-    let width = stretch.high - stretch.low;
-    let below = if stretch.low <= line.start {
-        width
-    } else {
-        -stretch.low
-    };
-    width < SLIVER * line.unit || below.min(stretch.high) < EDGE * width.min(line.unit).min(1.0)
 }

@@ -4,19 +4,22 @@
 //! √q times less that way. So each row is filed under its centre and a rival, where one
 //! single-precision inner product gives the change in its margin, to within a known error.
 
-use fearless_simd::{f32x16, prelude::*};
+use std::sync::atomic::Ordering;
+
+use fearless_simd::{f32x16, f64x8, prelude::*};
 
 use super::blocks::{Rows, tie_weight};
 use super::frontier::Frontier;
 use super::judge::{Course, Slide};
 use crate::data::Data;
-use crate::exec::Exec;
 use crate::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
 
 const WIDTH: usize = 16;
-/// From this many features, looking up a row's own course is much cheaper than judging it.
-const MIN_FEATURES_TO_RECHECK: usize = 24;
+/// From this many features, rows are screened one at a time, since few in a tile need a product.
+const MIN_WIDE_FEATURES: usize = 32;
+/// Rows that are near more rivals than this, on average, are judged directly.
+const MAX_RIVALS: usize = 8;
 /// With fewer rows than this to a pair of centres, setting the pairs up costs more than it saves.
 const MIN_ROWS_PER_PAIR: usize = 12;
 
@@ -26,9 +29,8 @@ struct Tile {
     positions: [u32; WIDTH],
     /// The squared distance to the rival less that to their own centre; ∞ in spare lanes.
     margins: [f32; WIDTH],
-    least_margin: f64,
     least_slack: f64,
-    /// The greatest distance from the midpoint of the two centres.
+    /// The greatest distance from their own centre.
     extent: f64,
 }
 
@@ -37,12 +39,16 @@ struct Side {
     own: usize,
     rival: usize,
     tiles: Vec<Tile>,
-    /// For each tile, its rows less the midpoint, feature by feature.
+    /// For each tile of narrow data, its rows less their centre, feature by feature.
     coordinates: Vec<[f32; WIDTH]>,
 }
 
 /// The rows of a frontier, by side.
-pub struct Boundary(Vec<Side>);
+pub struct Boundary {
+    sides: Vec<Side>,
+    /// For wide data, each row less its centre, padded to whole vectors.
+    coordinates: Vec<[f32; WIDTH]>,
+}
 
 /// How the centres differ from the recorded ones, and how far the line goes.
 pub struct Disturbance<'a> {
@@ -62,24 +68,20 @@ pub struct Disturbance<'a> {
 #[derive(Default)]
 pub struct Sieve {
     flags: Vec<u64>,
+    /// 2(δ_own − δ_rival), padded to whole vectors.
     turn: Vec<f32>,
 }
 
 impl Boundary {
-    /// Files the rows of a frontier, unless they are too few.
-    pub fn new(
-        data: &Data,
-        frontier: &Frontier,
-        centres: &[f64],
-        exec: &Exec,
-    ) -> Result<Option<Self>> {
+    /// Files the rows of a frontier, unless they are too few or there is no room.
+    pub fn new(slide: &Slide, frontier: &Frontier, centres: &[f64]) -> Result<Option<Self>> {
+        let Slide { data, exec, .. } = *slide;
         let (features, radius) = (data.features(), data.radius());
         let (panel, rows) = (
             Panel::new(centres.chunks(features), features),
             Rows::Listed(&frontier.rows),
         );
         let mut distances = vec![[0.0; LANES]; centres.len() / features];
-        // By own centre and rival, then by slack, whose bits sort as it does.
         let mut entries = Vec::with_capacity(2 * rows.len());
         for first in (0..rows.len()).step_by(LANES) {
             if first % data.chunk_rows() == 0 {
@@ -98,32 +100,71 @@ impl Boundary {
                         ((distance(rival) - distance(own)) / radius / radius * 0.999) as f32;
                     let key =
                         ((own * distances.len() + rival) as u64) << 32 | u64::from(slack.to_bits());
-                    entries.push((key, position as u32, margin));
+                    entries.push(Entry {
+                        key,
+                        position: position as u32,
+                        margin,
+                        distance: (near / radius * 1.001) as f32,
+                    });
                 }
             }
-            if entries.len() > 4 * rows.len() {
+            if entries.len() > MAX_RIVALS * rows.len() {
                 return Ok(None);
             }
         }
-        entries.sort_unstable_by_key(|entry| entry.0);
-        let sides: Vec<_> = entries.chunk_by(|a, b| a.0 >> 32 == b.0 >> 32).collect();
+        entries.sort_unstable_by_key(|entry| entry.key);
+        let sides: Vec<_> = entries
+            .chunk_by(|a, b| a.key >> 32 == b.key >> 32)
+            .collect();
         if sides.len() * MIN_ROWS_PER_PAIR > rows.len() || distances.len() > 1 << 16 {
             return Ok(None);
         }
+        let (wide, vectors) = (features >= MIN_WIDE_FEATURES, features.div_ceil(WIDTH));
+        let bytes =
+            4 * features * if wide { rows.len() } else { entries.len() } + 12 * entries.len();
+        let take = |room: usize| room.checked_sub(bytes);
+        if (slide
+            .room
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take))
+        .is_err()
+        {
+            return Ok(None);
+        }
+        let relative = Relative {
+            data,
+            frontier,
+            centres,
+        };
+        let mut coordinates = vec![[0.0; WIDTH]; if wide { rows.len() * vectors } else { 0 }];
+        let chunks = coordinates
+            .chunks_mut(data.chunk_rows() * vectors)
+            .enumerate();
+        exec.map(chunks, 8 * rows.len() * features, |(index, chunk)| {
+            for (position, out) in (index * data.chunk_rows()..).zip(chunk.chunks_mut(vectors)) {
+                let pairs = out
+                    .as_flattened_mut()
+                    .iter_mut()
+                    .zip(relative.row(position));
+                pairs.for_each(|(out, value)| *out = value);
+            }
+            Ok(())
+        })?;
         let sides = exec.map(
             sides.into_iter(),
             16 * entries.len() * features,
             |entries| {
-                let pair = (entries[0].0 >> 32) as usize;
-                let (own, rival) = (pair / distances.len(), pair % distances.len());
-                Ok(Side::new(data, frontier, centres, (own, rival), entries))
+                let pair = (entries[0].key >> 32) as usize;
+                Ok(Side::new(
+                    &relative,
+                    (pair / distances.len(), pair % distances.len()),
+                    entries,
+                ))
             },
         )?;
-        Ok(Some(Self(sides)))
+        Ok(Some(Self { sides, coordinates }))
     }
 
-    /// Sets `positions` to those in the frontier whose label may change. Returns
-    /// the number of rows screened.
+    /// Sets `positions` to those in the frontier whose label may change.
     #[inline(always)]
     pub fn screen<S: Simd>(
         &self,
@@ -131,63 +172,76 @@ impl Boundary {
         change: &Disturbance,
         sieve: &mut Sieve,
         positions: &mut Vec<u32>,
-    ) -> usize {
-        let (data, size) = (change.slide.data, change.rows.len());
+    ) {
+        let words = change.rows.len().div_ceil(64);
+        sieve.flags.resize(words.max(sieve.flags.len()), 0);
         sieve
-            .flags
-            .resize(size.div_ceil(64).max(sieve.flags.len()), 0);
-        sieve.turn.resize(data.features(), 0.0);
-        let mut screened = 0;
-        for side in &self.0 {
-            screened += side.screen(simd, data.radius(), change, sieve);
+            .turn
+            .resize(change.slide.data.features().next_multiple_of(WIDTH), 0.0);
+        for side in &self.sides {
+            side.screen(simd, &self.coordinates, change, sieve);
         }
         positions.clear();
-        for (word, flags) in sieve.flags[..size.div_ceil(64)].iter_mut().enumerate() {
+        for (word, flags) in sieve.flags[..words].iter_mut().enumerate() {
             while *flags != 0 {
                 positions.push(word as u32 * 64 + flags.trailing_zeros());
                 *flags &= *flags - 1;
             }
         }
-        screened
+    }
+}
+
+/// A row and one of its rivals.
+struct Entry {
+    /// Its centre and rival, then its slack, whose bits sort as it does.
+    key: u64,
+    position: u32,
+    margin: f32,
+    distance: f32,
+}
+
+/// A frontier's rows less their centres, in units of the data's radius.
+struct Relative<'a> {
+    data: &'a Data,
+    frontier: &'a Frontier,
+    centres: &'a [f64],
+}
+
+impl Relative<'_> {
+    fn row(&self, position: usize) -> impl Iterator<Item = f32> {
+        let (row, scale) = (
+            self.data.row(self.frontier.rows[position] as usize),
+            self.data.radius().recip(),
+        );
+        let centre = &self.centres[self.frontier.labels[position] as usize * row.len()..];
+        row.iter()
+            .zip(centre)
+            .map(move |(value, centre)| ((value - centre) * scale) as f32)
     }
 }
 
 impl Side {
-    fn new(
-        data: &Data,
-        frontier: &Frontier,
-        centres: &[f64],
-        (own, rival): (usize, usize),
-        entries: &[(u64, u32, f32)],
-    ) -> Self {
-        let (features, scale) = (data.features(), data.radius().recip());
-        let ends = centres[own * features..]
-            .iter()
-            .zip(&centres[rival * features..]);
-        let midpoint: Vec<_> = ends.take(features).map(|(a, b)| 0.5 * (a + b)).collect();
-        let mut coordinates = vec![[0.0; WIDTH]; entries.len().div_ceil(WIDTH) * features];
-        let tiles = entries.chunks(WIDTH).zip(coordinates.chunks_mut(features));
-        let tiles = tiles.map(|(entries, coordinates)| {
-            let mut tile = Tile {
-                positions: [0; WIDTH],
-                margins: [f32::INFINITY; WIDTH],
-                least_margin: f64::INFINITY,
-                least_slack: f32::from_bits(entries[0].0 as u32).into(),
-                extent: 0.0,
-            };
-            for (lane, &(_, position, margin)) in entries.iter().enumerate() {
-                let row = data.row(frontier.rows[position as usize] as usize);
-                for ((lanes, value), middle) in coordinates.iter_mut().zip(row).zip(&midpoint) {
-                    lanes[lane] = ((value - middle) * scale) as f32;
-                }
-                let squared = vectorized!(simd => kernels::squared_distance(simd, row, &midpoint));
-                tile.extent = tile.extent.max(squared);
-                tile.least_margin = tile.least_margin.min(margin.into());
-                (tile.positions[lane], tile.margins[lane]) = (position, margin);
-            }
-            tile.extent = tile.extent.sqrt() * scale;
-            tile
+    fn new(relative: &Relative, (own, rival): (usize, usize), entries: &[Entry]) -> Self {
+        let tiles = entries.chunks(WIDTH).map(|entries| Tile {
+            positions: std::array::from_fn(|lane| entries.get(lane).map_or(0, |e| e.position)),
+            margins: std::array::from_fn(|lane| {
+                entries.get(lane).map_or(f32::INFINITY, |e| e.margin)
+            }),
+            least_slack: f32::from_bits(entries[0].key as u32).into(),
+            extent: entries
+                .iter()
+                .fold(0.0, |most, e| e.distance.max(most))
+                .into(),
         });
+        let (features, mut coordinates) = (relative.data.features(), Vec::new());
+        if features < MIN_WIDE_FEATURES {
+            coordinates.resize(tiles.len() * features, [0.0; WIDTH]);
+            for (index, entry) in entries.iter().enumerate() {
+                let tile = coordinates[index / WIDTH * features..].iter_mut();
+                let pairs = tile.zip(relative.row(entry.position as usize));
+                pairs.for_each(|(lanes, value)| lanes[index % WIDTH] = value);
+            }
+        }
         Self {
             own,
             rival,
@@ -196,100 +250,127 @@ impl Side {
         }
     }
 
-    /// With y a row less the recorded midpoint, δ a centre's shift and c its new place, the margin
-    /// grows by 2y·(δ_own − δ_rival) − (δ_own + δ_rival)·(c_own − c_rival), and by the line's part.
+    /// When the centres shift by δ, the margin of a row that is y from its own grows by
+    /// y·`turn` less a constant. Sets `turn`, and returns its length and that constant.
+    #[inline(always)]
+    fn turn<S: Simd>(&self, simd: S, change: &Disturbance, turn: &mut [f32]) -> (f64, f64) {
+        let (features, scale) = (
+            change.slide.data.features(),
+            change.slide.data.radius().recip(),
+        );
+        let [mut squares, mut constant] = [f64x8::splat(simd, 0.0); 2];
+        for (first, turn) in (0..features)
+            .step_by(LANES)
+            .zip(turn.as_chunks_mut::<LANES>().0)
+        {
+            let (own, rival) = (self.own * features, self.rival * features);
+            let (own, rival) = (own + first..own + features, rival + first..rival + features);
+            let old = kernels::load(simd, &change.recorded[own.clone()], 0.0);
+            let old_rival = kernels::load(simd, &change.recorded[rival.clone()], 0.0);
+            let shift = kernels::load(simd, &change.centres[own], 0.0) - old;
+            let rival_shift = kernels::load(simd, &change.centres[rival], 0.0) - old_rival;
+            let lanes = (shift - rival_shift) * (2.0 * scale);
+            squares = lanes.mul_add(lanes, squares);
+            constant += shift * shift + rival_shift * ((old - old_rival) * 2.0 - rival_shift);
+            for (turn, lane) in turn.iter_mut().zip(lanes.to_array()) {
+                *turn = lane as f32;
+            }
+        }
+        (
+            squares.reduce_sum().sqrt(),
+            constant.reduce_sum() * scale * scale,
+        )
+    }
+
+    /// Flags the rows whose margin could fall to 0. `wide` is the boundary's coordinates.
     #[inline(always)]
     fn screen<S: Simd>(
         &self,
         simd: S,
-        radius: f64,
+        wide: &[[f32; WIDTH]],
         change: &Disturbance,
         sieve: &mut Sieve,
-    ) -> usize {
-        let (features, scale) = (sieve.turn.len(), radius.recip());
+    ) {
+        let (features, scale) = (
+            change.slide.data.features(),
+            change.slide.data.radius().recip(),
+        );
         let (own, rival) = (change.courses[self.own], change.courses[self.rival]);
         let (travel, spread) = (change.travel * scale, change.slide.spread);
         let shifts = (change.shifts[self.own] + change.shifts[self.rival]) * scale;
         let slack = shifts + 2.0 * travel * spread.rate;
         if self.tiles[0].least_slack > slack {
-            return 0;
+            return;
         }
-        let (mut turn_length, mut constant) = (0.0, 0.0);
-        if shifts > 0.0 {
-            let [[old, old_rival], [new, new_rival]] = [change.recorded, change.centres]
-                .map(|all| [self.own, self.rival].map(|k| &all[k * features..][..features]));
-            let (mut squares, mut products) = ([0.0; LANES], [0.0; LANES]);
-            let mut add = |j: usize, lane: usize| {
-                let (shift, rival_shift) = (new[j] - old[j], new_rival[j] - old_rival[j]);
-                let turn = 2.0 * (shift - rival_shift) * scale;
-                squares[lane] += turn * turn;
-                products[lane] += (shift + rival_shift) * (new[j] - new_rival[j]);
-                sieve.turn[j] = turn as f32;
-            };
-            for first in (0..features / LANES).map(|block| block * LANES) {
-                (0..LANES).for_each(|lane| add(first + lane, lane));
-            }
-            (features / LANES * LANES..features).for_each(|j| add(j, 0));
-            turn_length = squares.iter().sum::<f64>().sqrt();
-            constant = products.iter().sum::<f64>() * scale * scale;
-        }
+        let (turn_length, constant) = self.turn(simd, change, &mut sieve.turn);
         let rates = (own.rate - rival.rate).abs();
         let gap = (own.position - rival.position).abs() * scale + travel * rates;
-        let constant = constant + 1e-6 * constant.abs() + 1e-30;
-        let rounding = f64::from(f32::EPSILON) * (features + 8) as f64 * turn_length;
-        let mut screened = 0;
-        for (tile, coordinates) in self
-            .tiles
-            .iter()
-            .zip(self.coordinates.chunks_exact(features))
-        {
+        // The most margin that the line takes from a row this far from the centres' midpoint.
+        let line = |position: f64, rate: f64| 2.0 * travel * (rates * position + rate * gap);
+        let rounded_up =
+            |limit: f64| (limit + 1e-6 * limit.abs() + 1e-30).min(f32::MAX.into()) as f32;
+        let rounding = f64::from(f32::EPSILON) * (features + 8) as f64;
+        for (index, tile) in self.tiles.iter().enumerate() {
             if tile.least_slack > slack {
                 break;
             }
-            let position = (spread.position * scale).min(tile.extent + shifts);
-            let still = constant + rounding * tile.extent;
-            let limit = still + 2.0 * travel * (rates * position + spread.rate * gap);
-            if tile.least_margin > limit + turn_length * tile.extent {
-                continue;
-            }
+            let turning = turn_length * tile.extent;
+            let still = constant + 1e-6 * constant.abs() + rounding * turning;
+            let position = (spread.position * scale).min(tile.extent + shifts + gap);
+            let mut limit = still + line(position, spread.rate);
             let mut margins = f32x16::load_array(simd, tile.margins);
-            if shifts > 0.0 {
-                margins += inner_products(simd, coordinates, &sieve.turn);
+            if !wide.is_empty() {
+                limit += turning;
+            } else if turn_length > 0.0 {
+                margins += across_rows(
+                    simd,
+                    &self.coordinates[index * features..][..features],
+                    &sieve.turn,
+                );
             }
-            let limit = (limit + 1e-6 * limit.abs()).min(f32::MAX.into()) as f32;
-            let mut suspects = !margins.simd_gt(limit).to_bitmask() & 0xffff;
+            let mut suspects = !margins.simd_gt(rounded_up(limit)).to_bitmask() & 0xffff;
             while suspects != 0 {
                 let lane = suspects.trailing_zeros() as usize;
                 let position = tile.positions[lane] as usize;
-                let cleared = features >= MIN_FEATURES_TO_RECHECK && {
+                suspects &= suspects - 1;
+                if !wide.is_empty() {
                     let row = change.slide.course(change.rows[position] as usize);
                     let along = (row.position - 0.5 * (own.position + rival.position)) * scale;
-                    let rate = row.rate - 0.5 * (own.rate + rival.rate);
-                    let limit = still + 2.0 * travel * (rates * along.abs() + rate.abs() * gap);
-                    f64::from(margins[lane]) > limit + 1e-6 * limit.abs()
-                };
-                sieve.flags[position / 64] |= u64::from(!cleared) << (position % 64);
-                suspects &= suspects - 1;
+                    let limit = still
+                        + line(
+                            along.abs(),
+                            (row.rate - 0.5 * (own.rate + rival.rate)).abs(),
+                        );
+                    let (margin, turn) = (tile.margins[lane], sieve.turn.as_chunks().0);
+                    if margin > rounded_up(limit + turning)
+                        || margin + along_row(simd, &wide[position * turn.len()..], turn)
+                            > rounded_up(limit)
+                    {
+                        continue;
+                    }
+                }
+                sieve.flags[position / 64] |= 1 << (position % 64);
             }
-            screened += WIDTH;
         }
-        screened
     }
 }
 
+/// The inner products of a tile's rows with a vector.
 #[inline(always)]
-fn inner_products<S: Simd>(simd: S, coordinates: &[[f32; WIDTH]], vector: &[f32]) -> f32x16<S> {
-    let ((fours, rest), (factors, last)) = (coordinates.as_chunks::<4>(), vector.as_chunks::<4>());
-    let mut sums = [f32x16::splat(simd, 0.0); 4];
-    for (lanes, factors) in fours.iter().zip(factors) {
-        for index in 0..4 {
-            sums[index] =
-                f32x16::load_array_ref(simd, &lanes[index]).mul_add(factors[index], sums[index]);
-        }
-    }
-    let mut sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    for (lanes, factor) in rest.iter().zip(last) {
+fn across_rows<S: Simd>(simd: S, coordinates: &[[f32; WIDTH]], vector: &[f32]) -> f32x16<S> {
+    let mut sum = f32x16::splat(simd, 0.0);
+    for (lanes, factor) in coordinates.iter().zip(vector) {
         sum = f32x16::load_array_ref(simd, lanes).mul_add(*factor, sum);
     }
     sum
+}
+
+/// The inner product of one row with a vector.
+#[inline(always)]
+fn along_row<S: Simd>(simd: S, row: &[[f32; WIDTH]], vector: &[[f32; WIDTH]]) -> f32 {
+    let mut sum = f32x16::splat(simd, 0.0);
+    for (values, factors) in row.iter().zip(vector) {
+        sum = f32x16::load_array_ref(simd, values).mul_add(*factors, sum);
+    }
+    sum.reduce_sum()
 }

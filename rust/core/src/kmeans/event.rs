@@ -83,6 +83,7 @@ impl Selection for Event<'_> {
         let slide = Slide {
             data: &fit.data,
             pairs: fit.pairs.as_ref(),
+            room: &fit.room,
             line,
             rates: &self.rates,
             spread: Course {

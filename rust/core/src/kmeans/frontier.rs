@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::blocks::{self, Rows};
 use super::boundary::Boundary;
+use super::judge::Slide;
 use super::run::Run;
 use crate::data::Data;
 use crate::exec::Exec;
@@ -12,7 +13,7 @@ use crate::{Result, vectorized};
 
 /// Each wider frontier holds this many times more rows.
 const WIDENING: usize = 6;
-/// Frontiers of one width, with their screens, take at most about this much over all steps.
+/// Frontiers of one width take at most about this much over all steps.
 const MAX_BYTES: usize = 1 << 28;
 
 /// Every row with less slack than a floor.
@@ -71,18 +72,14 @@ impl Run {
         Ok(Some(frontier))
     }
 
-    /// The screen for one of a step's frontiers, if one is worth keeping.
+    /// The screen for one of a step's frontiers, if one is worth keeping and there is room.
     pub fn boundary<'a>(
         &self,
-        data: &Data,
+        slide: &Slide,
         step: usize,
         frontier: &'a Frontier,
-        exec: &Exec,
     ) -> Result<Option<&'a Boundary>> {
-        if 4 * frontier.rows.len() * (data.features() + 4) * self.steps.len() > MAX_BYTES {
-            return Ok(None);
-        }
-        let file = || Boundary::new(data, frontier, self.centres(step), exec);
+        let file = || Boundary::new(slide, frontier, self.centres(step));
         Ok(cached(&frontier.boundary, file)?.as_ref())
     }
 

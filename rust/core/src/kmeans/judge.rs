@@ -1,5 +1,7 @@
 //! Assigning rows at one position on a line, and finding how far their labels hold.
 
+use std::sync::atomic::AtomicUsize;
+
 use fearless_simd::{f64x8, prelude::*};
 
 use fearless_simd_macros::simd;
@@ -22,6 +24,8 @@ pub const BATCH: usize = 16;
 pub struct Slide<'a> {
     pub data: &'a Data,
     pub pairs: Option<&'a Pairs>,
+    /// The bytes that the fit may still spend on screens.
+    pub room: &'a AtomicUsize,
     pub line: Line<'a>,
     /// a_i for every row.
     pub rates: &'a [f64],

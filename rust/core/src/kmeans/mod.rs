@@ -19,6 +19,7 @@ mod stability;
 mod step;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
 use crate::data::Data;
@@ -35,6 +36,8 @@ use seeding::{Place, Seeding};
 
 /// With fewer chunks of rows than this, threads take whole restarts instead.
 const MIN_SHARED_CHUNKS: usize = 16;
+/// The most that a fit keeps in screens. They change the speed of its tests, never the results.
+const MAX_SCREEN_BYTES: usize = 1 << 30;
 /// Runs from other starting rows are kept until they cover this many rows in all.
 const MAX_KEPT_ROWS: usize = 1 << 18;
 
@@ -114,6 +117,7 @@ pub struct KMeans {
     numbers: Vec<u32>,
     partition: Partition,
     pairs: Option<Pairs>,
+    room: AtomicUsize,
     /// Runs from rows that k-means++ chose elsewhere on a line. The same few serve many tests.
     other_runs: Mutex<BTreeMap<Vec<usize>, Arc<Run>>>,
 }
@@ -182,6 +186,7 @@ impl KMeans {
         };
         Ok(Self {
             pairs: Pairs::if_worthwhile(&data),
+            room: AtomicUsize::new(MAX_SCREEN_BYTES),
             other_runs: Mutex::default(),
             data,
             options,

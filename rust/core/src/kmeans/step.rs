@@ -14,8 +14,9 @@ use crate::{Result, vectorized};
 
 /// The set-up of a step, in rows judged.
 pub const STEP_OVERHEAD: usize = 64;
-/// Judging a row costs about as much as screening this many.
-const SCREENED_PER_JUDGED: usize = 8;
+/// A frontier costs about as much as judging one in this many of its rows. Work is counted so,
+/// and not as it is done, since results must not depend on which screens there was room for.
+const FRONTIER_ROWS_PER_JUDGED: usize = 16;
 
 /// The clusters after a step.
 #[derive(Default)]
@@ -198,7 +199,12 @@ impl<'a> Stepper<'a> {
                 true => (Rows::Listed(&self.rows), Cow::Borrowed(&self.labels[..])),
                 false => (Rows::Span(0..rows), run.labels_after(anchor)),
             };
-            self.work += judged.len() + STEP_OVERHEAD;
+            self.work += STEP_OVERHEAD
+                + if skipping {
+                    before.map_or(0, |before| before.moves.len())
+                } else {
+                    rows
+                };
             self.verdict.detail = if refilling {
                 Detail::Each(Vec::new())
             } else {
@@ -241,9 +247,10 @@ impl<'a> Stepper<'a> {
             slacks,
             ..
         } = frontier;
+        self.work += rows.len() / FRONTIER_ROWS_PER_JUDGED;
         let boundary = request
             .screen
-            .then(|| run.boundary(data, anchor, frontier, exec));
+            .then(|| run.boundary(&self.slide, anchor, frontier));
         let positions = &mut self.rows;
         if let Some(boundary) = boundary.transpose()?.flatten() {
             let change = Disturbance {
@@ -256,8 +263,7 @@ impl<'a> Stepper<'a> {
                 travel: reach * self.slide.line.speed,
             };
             let sieve = &mut self.sieve;
-            let screened = vectorized!(simd => boundary.screen(simd, &change, sieve, positions));
-            self.work += screened / SCREENED_PER_JUDGED;
+            vectorized!(simd => boundary.screen(simd, &change, sieve, positions));
         } else {
             vectorized!(simd => blocks::select_below(simd, slacks, slack, 0, positions));
         }

@@ -4,7 +4,6 @@
 mod sampler;
 mod survey;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::data::Data;
@@ -44,13 +43,10 @@ pub fn selection<'a>(
             "budget must be at least {MIN_BUDGET} when the set is found by re-clustering, got {budget}"
         )));
     }
-    let rates = (0..data.rows()).map(|row| contrast.rate(row).abs());
-    let fastest = rates.fold(0.0, f64::max);
     Ok(Box::new(Event {
         data,
         contrast,
         recluster: Box::new(recluster),
-        grain: NEARLY * grain(data, exec)? / fastest,
         rtol: settings.rtol,
         budget,
         exec,
@@ -104,8 +100,6 @@ struct Event<'a> {
     data: &'a Data,
     contrast: &'a Contrast<'a>,
     recluster: Box<dyn Recluster + 'a>,
-    /// The distance along a direction at which the fastest row has moved by the [`grain`].
-    grain: f64,
     rtol: f64,
     budget: usize,
     exec: &'a Exec<'a>,
@@ -134,38 +128,9 @@ impl Selection for Event<'_> {
             let holds = |offset: &f64| self.holds_at(line, *offset);
             self.exec.map(offsets.iter(), usize::MAX, holds)
         };
-        let sampler = Sampler::new(probe, line, self.grain / line.speed, self.rtol, self.budget);
+        let sampler = Sampler::new(probe, line, NEARLY * line.grain, self.rtol, self.budget);
         Ok(Box::new(sampler))
     }
-}
-
-/// The least step between a column's values, if the rows are so coarse that most repeat an
-/// earlier one; otherwise 0.
-///
-/// Such rows lack the close neighbours that would put an end of the set near the statistic, so
-/// p-values come out too small. An end within one step is therefore taken as a tie.
-fn grain(data: &Data, exec: &Exec) -> Result<f64> {
-    let mut distinct = HashSet::new();
-    for chunk in data.chunks() {
-        exec.check()?;
-        let bits = |row| data.row(row).iter().map(|x| (x + 0.0).to_bits()).collect();
-        distinct.extend(chunk.map::<Vec<u64>, _>(bits));
-        if 2 * distinct.len() >= data.rows() {
-            return Ok(0.0);
-        }
-    }
-    let mut least = f64::INFINITY;
-    for feature in 0..data.features() {
-        exec.check()?;
-        let mut values: Vec<_> = distinct
-            .iter()
-            .map(|row| f64::from_bits(row[feature]))
-            .collect();
-        values.sort_unstable_by(f64::total_cmp);
-        let steps = values.windows(2).map(|pair| pair[1] - pair[0]);
-        least = steps.filter(|step| *step > 0.0).fold(least, f64::min);
-    }
-    Ok(least)
 }
 
 /// Whether each of the `clusters` in `labels` is a cluster in `found` too, under any label.

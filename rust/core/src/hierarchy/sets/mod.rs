@@ -12,11 +12,11 @@ mod removed;
 use self::forest::Forest;
 use self::removed::Removed;
 use super::Hierarchy;
+use crate::Result;
 use crate::exec::Exec;
 use crate::intervals::{Interval, IntervalSet};
 use crate::line::Line;
 use crate::selection::{Explorer, Selection, Truncation};
-use crate::{Result, kernels, vectorized};
 
 /// The selection event, for clusters that move at `rates`.
 pub struct Sets<'a> {
@@ -37,13 +37,7 @@ impl Sets<'_> {
         } else {
             by_centres::removed
         };
-        let mut events = vec![
-            Event {
-                grain: grain(self.hierarchy),
-                pairs: Vec::new()
-            };
-            lines.len()
-        ];
+        let mut events = vec![Event::default(); lines.len()];
         for (index, to) in forest.teams.iter().enumerate() {
             for from in &forest.teams[..index] {
                 let removed = search(data, &forest, [from, to], lines, self.exec)?;
@@ -68,9 +62,8 @@ impl Selection for Sets<'_> {
 }
 
 /// The selection event on one line.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Event {
-    grain: f64,
     /// For every two teams, the difference in their rates and what they remove.
     pairs: Vec<(f64, Removed)>,
 }
@@ -79,7 +72,7 @@ impl Event {
     fn truncation(&self, line: Line) -> Truncation {
         let mut set = IntervalSet::from(Interval::new(line.start, f64::INFINITY));
         for (rate, removed) in &self.pairs {
-            removed.cut(&mut set, rate * line.speed, self.grain);
+            removed.cut(&mut set, rate * line.speed);
         }
         set.into()
     }
@@ -89,27 +82,4 @@ impl Selection for Event {
     fn explorer<'a>(&'a self, line: Line<'a>) -> Result<Box<dyn Explorer + 'a>> {
         Ok(Box::new(self.truncation(line)))
     }
-}
-
-/// The spacing of the rows, if they are so coarse that most repeat an earlier one; otherwise 0.
-///
-/// Such rows lack the close neighbours that would put an end of the set near the statistic, so
-/// p-values come out too small. An end within one spacing is therefore taken as a tie.
-fn grain(Hierarchy { data, merges, .. }: &Hierarchy) -> f64 {
-    let repeats = merges.partition_point(|merge| merge.height == 0.0);
-    if 2 * repeats <= data.rows() {
-        return 0.0;
-    }
-    let mut rows: Vec<usize> = (0..data.rows()).collect();
-    for merge in &merges[..repeats] {
-        rows.push(rows[merge.parts[0]]);
-    }
-    let neighbours = merges[repeats..]
-        .iter()
-        .filter(|merge| merge.parts[1] < rows.len());
-    let squares = neighbours.map(|merge| {
-        let [a, b] = merge.parts.map(|part| data.row(rows[part]));
-        vectorized!(simd => kernels::squared_distance(simd, a, b))
-    });
-    squares.fold(f64::INFINITY, f64::min).sqrt()
 }

@@ -70,12 +70,8 @@ impl Removed {
     }
 
     /// Takes the shifts out of a set of offsets, given the shift per unit of offset.
-    /// One that comes within `grain` of 0 counts as reaching it.
-    pub fn cut(&self, offsets: &mut IntervalSet, rate: f64, grain: f64) {
-        for mut part in self.set.parts().iter().copied() {
-            if part.low.max(-part.high) < grain {
-                part = part.hull(Interval::new(0.0, 0.0));
-            }
+    pub fn cut(&self, offsets: &mut IntervalSet, rate: f64) {
+        for part in self.set.parts() {
             let (a, b) = (part.low / rate, part.high / rate);
             offsets.remove(Interval::new(a.min(b), a.max(b)));
         }
