@@ -33,7 +33,9 @@ def rejects(model: HPDKMeans, d: int, is_complex: bool, df: int, seed: int) -> l
     return [fit.test(0, 1, features).pvalue < LEVEL for features in (None, entry)]
 
 
-def rows(model: HPDKMeans, orders: list[int], multiples: list[int], runs: int) -> Iterator[list[str]]:
+def rows(
+    model: HPDKMeans, orders: list[int], multiples: list[int], runs: int
+) -> Iterator[list[str]]:
     """For each field, the worst rates over the orders d, and where they stop exceeding chance."""
     limit = binom.ppf(1 - 0.05 / (2 * len(orders)), runs, LEVEL)
     for field in ("real", "complex"):

@@ -55,6 +55,20 @@ def test_uniform_with_a_holdout_sample(conditioning, q, features):
     assert not holds_level(np.array(plugged_in) <= 0.05)
 
 
+def test_one_feature_of_several_with_a_holdout_sample():
+    rng = np.random.default_rng(7)
+
+    def draw(n=40):
+        return real_clusters(rng, n, 6, 0.5)[0][:, 3:]
+
+    found = fits(rng, draw)
+    results = [fit.test(*pair, 0, cov=pc.estimate_covariance(draw(100))) for fit, pair in found]
+    assert is_uniform([result.pvalue for result in results])
+    assert (
+        "hold-out" in pc.KMeans().fit(draw()).test(0, 1, 0, cov=pc.estimate_covariance(draw())).note
+    )
+
+
 @pytest.mark.parametrize("conditioning", ["path", "labels"])
 @pytest.mark.parametrize("row_cov", [None, pc.AR1(0.6), pc.CompoundSymmetry(2.0, 1.5)])
 def test_default_covariance_holds_its_level_on_correlated_features(conditioning, row_cov):
@@ -117,12 +131,14 @@ def test_intervals_cover(source, conditioning):
 
 
 @pytest.mark.parametrize("conditioning", ["path", "labels"])
-@pytest.mark.parametrize("q", [2, 5])
-def test_ties_in_likert_data_make_no_small_pvalues(conditioning, q):
+@pytest.mark.parametrize("q", [1, 2, 5])
+@pytest.mark.parametrize("step", [1, np.float32(0.1)])
+def test_ties_in_likert_data_make_no_small_pvalues(conditioning, q, step):
     rng = np.random.default_rng(6)
-    found = fits(rng, lambda: rng.binomial(4, 0.5, size=(60, q)) + 1, init="random")
+    found = fits(rng, lambda: rng.integers(1, 6, size=(60, q), dtype=np.int8) * step, 1000)
     results = [fit.test(*pair, conditioning=conditioning) for fit, pair in found]
-    assert holds_level([result.pvalue <= 0.05 for result in results])
+    for level in [0.05, 0.001]:
+        assert holds_level([result.pvalue <= level for result in results], level)
     tied = [result for result in results if "tie" in result.note]
     assert tied
     assert all(result.pvalue == 1 for result in tied)

@@ -120,6 +120,9 @@ def test_frames_are_aligned_by_name():
         ),
     ]:
         assert_same(fit.test(0, 1, ["b", "d"], cov=cov), FIT.test(0, 1, [1, 3], cov=plain))
+    by_position = pd.DataFrame(COV).loc[[2, 0, 3, 1], [2, 0, 3, 1]]
+    assert_same(FIT.test(0, 1, cov=by_position), FIT.test(0, 1, cov=COV))
+    assert fit.test(0, 1, pd.Series([True, False, False, False], shuffled)).features == ("c",)
     with pytest.raises(ValueError, match="cov must have the columns of the clustered data"):
         fit.test(0, 1, cov=frame.rename(columns={"a": "z"}))
 
@@ -191,4 +194,6 @@ def test_matrices_past_the_size_limit_are_refused():
     with pytest.raises(ValueError, match=r"149.0 GiB.*sparse matrix"):
         fit.test(0, 1, row_cov=np.broadcast_to(1.0, (10**5, 10**5)))
     with pytest.raises(ValueError, match=r"GiB.*features=.*cov="):
+        pc.KMeans(2).fit(np.outer(np.arange(6) ** 2, np.arange(40_000))).test(0, 1)
+    with pytest.raises(ValueError, match="too few rows"):
         pc.KMeans(2).fit(np.random.default_rng(4).normal(size=(6, 40_000))).test(0, 1)

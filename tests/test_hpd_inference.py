@@ -70,7 +70,9 @@ def test_numerical_sets_agree_with_refitting_the_moved_matrices(rng, metric, fuz
     held = grid[[reappears(t) for t in grid]]
     assert held[0] == pytest.approx(start, abs=0.01)
     density = stats.chi.pdf(held, result.df)
-    assert result.pvalue == pytest.approx(density[held > result.statistic].sum() / density.sum(), rel=0.1)
+    assert result.pvalue == pytest.approx(
+        density[held > result.statistic].sum() / density.sum(), rel=0.1
+    )
 
 
 @every_route
@@ -154,7 +156,9 @@ def test_given_centroids_cannot_be_tested(rng, metric, fuzziness):
     ("metric", "fuzziness", "runs"),
     [("riemannian", 1.0, 250), ("log-euclidean", 1.0, 500), ("log-euclidean", 1.2, 150)],
 )
-def test_level_holds_for_one_wishart_with_2d_degrees_of_freedom(rng, metric, fuzziness, runs, is_complex):
+def test_level_holds_for_one_wishart_with_2d_degrees_of_freedom(
+    rng, metric, fuzziness, runs, is_complex
+):
     results = []
     for seed in range(runs):
         X = wishart(rng, 40, 2, is_complex, separation=1.0, df=4)

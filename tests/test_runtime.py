@@ -45,7 +45,7 @@ def labels_and_pvalues():
         X = blobs(rng, *shape, 4)
         for data in [X, np.round(X)]:
             fit = pc.KMeans(9, n_init=2).fit(data)
-            print(fit.labels_.tolist(), f"{fit.test(0, 1, 0).pvalue:.2g}")
+            print(fit.labels_.tolist(), f"{fit.test(0, 1, budget=3).pvalue:.2g}")
 
 
 def test_every_instruction_set_gives_the_same_labels():
