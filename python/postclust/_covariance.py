@@ -116,12 +116,13 @@ class CovarianceEstimate(Covariance):
         return rows
 
     def _check_joint(self, features: Sequence[int] | None) -> None:
-        tested = features or range(self._n_features)
-        if self._residuals is not None and len(tested) > self.df + 1:
+        # Read once, since another thread may form the matrix meanwhile.
+        residuals, tested = self._residuals, features or range(self._n_features)
+        if residuals is not None and len(tested) > self.df + 1:
             # If some of the features leave no degrees of freedom, neither do all.
             some = tested[:: len(tested) // (self.df + 2)][: 2 * self.df + 4]
             _check_matrix_size(len(some), len(some))
-            columns = np.ascontiguousarray(self._residuals[:, some])
+            columns = np.ascontiguousarray(residuals[:, some])
             scatter = _core.scatter(columns, self._centre, None, self._threads)
             _core.check_span(scatter, self._source, self._threads)
 

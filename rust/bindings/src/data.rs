@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use postclust_core::data::Data;
 use pyo3::prelude::*;
 
@@ -58,18 +58,19 @@ impl PyData {
 
     fn __getnewargs__<'py>(
         this: &Bound<'py, Self>,
-    ) -> (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>) {
-        (Self::values(this), this.get().origin(this.py()))
+    ) -> PyResult<(Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>)> {
+        Ok((Self::values(this)?, this.get().origin(this.py())))
     }
 
     /// A read-only view of the rows, relative to `origin`.
     #[getter]
-    fn values<'py>(this: &Bound<'py, Self>) -> Bound<'py, PyArray2<f64>> {
+    fn values<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let view = this.get().0.view();
         // SAFETY: the array keeps `this` alive, and a `Data` is never changed or reallocated.
         let array = unsafe { PyArray2::borrow_from_array(&view, this.clone().into_any()) };
-        array.readwrite().make_nonwriteable();
-        array
+        // rust-numpy's own way takes an exclusive borrow, which fails while another thread reads.
+        array.getattr("flags")?.setattr("writeable", false)?;
+        Ok(array)
     }
 
     #[getter]

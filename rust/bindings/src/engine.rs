@@ -26,7 +26,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 #[pyclass(frozen, subclass, module = "postclust._core")]
 pub struct Engine(pub Arc<dyn Clustering>);
 
-/// What `Tests` in `_inference.py` holds, already checked.
+/// The comparisons, the tested features, Σ, its source, U, the search's settings and the threads,
+/// all checked by `_inference.py`.
 #[derive(FromPyObject)]
 struct Tests<'py>(
     Vec<(Vec<usize>, Vec<usize>)>,
