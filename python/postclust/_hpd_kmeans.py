@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sized
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -10,18 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core
-from ._arguments import (
-    RandomState,
-    check_integer,
-    check_real,
-    check_seed,
-    check_size,
-    check_threads,
-)
+from ._arguments import RandomState, check_integer, check_real, check_size, check_threads
 from ._estimator import ConvergenceWarning
 from ._inference import Fitted
 from ._inputs import Floats
-from ._kmeans import MAX_RESTARTS, check_init
 from ._matrices import (
     Matrices,
     as_subjects,
@@ -30,6 +23,7 @@ from ._matrices import (
     matched,
     report_mean_error,
 )
+from ._runs import Init, Runs, check_init, check_runs, not_converged
 from ._testable import Testable
 
 # Two clusters have merged if their memberships differ by less than this share.
@@ -43,7 +37,7 @@ class _Model(NamedTuple):
     fuzziness: float
     shrinkage: float
     tol: float
-    runs: tuple[int, str | list[int] | Floats, int, int, int]
+    runs: Runs
 
     @property
     def is_exact(self) -> bool:
@@ -85,7 +79,8 @@ class HPDKMeans(Testable):
         distance from a subject to its nearest centroid. A hard fit stops when the labels repeat.
     shrinkage : float in [0, 1), optional
         Replaces each subject's matrix A by (1 − shrinkage) A + shrinkage (trace A / d) I, in `fit`
-        and in every later call. It makes rank-deficient matrices usable.
+        and in every later call. It makes rank-deficient matrices usable. Centroids given as `init`
+        are not shrunk.
     random_state : int, Generator or None, default 0
         The seed of the starts.
     n_threads : int, optional
@@ -220,9 +215,9 @@ class HPDKMeans(Testable):
     def _check_model(self, matrices: Matrices, threads: int | None) -> _Model:
         n_subjects, metric = len(matrices.array), check_metric(self.metric)
         n_clusters = check_integer("n_clusters", self.n_clusters, 1, n_subjects)
-        init: str | list[int] | Floats
+        init: Init
         given: Any = self.init
-        if not np.iterable(given):
+        if not (np.iterable(self.init) and isinstance(self.init, Sized) and len(given)):
             raise TypeError(f"init must be a method's name, indices or centroids, got {given!r}")
         if isinstance(given, str) or all(isinstance(item, Integral) for item in given):
             init = check_init(given, n_clusters, n_subjects)
@@ -236,13 +231,7 @@ class HPDKMeans(Testable):
             check_real("fuzziness", self.fuzziness, 1, np.inf, closed=True),
             matrices.shrinkage,
             check_real("tol", self.tol, 0, np.inf, closed=True),
-            (
-                n_clusters,
-                init,
-                check_integer("n_init", self.n_init, 1, MAX_RESTARTS),
-                check_integer("max_iter", self.max_iter, 1),
-                check_seed(self.random_state),
-            ),
+            check_runs(self, n_clusters, init),
         )
         if not model.is_exact:
             _check_table(n_subjects, n_clusters)
@@ -268,7 +257,7 @@ class HPDKMeans(Testable):
                 f"{1 + min(self._model.fuzziness - 1, 1) / 4:.4g}, or fewer clusters"
             )
         elif not self.converged_:
-            message = f"k-means did not converge in max_iter={self.n_iter_} moves: raise max_iter"
+            message = not_converged(self.n_iter_, has_path=self._model.is_exact)
         else:
             return
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

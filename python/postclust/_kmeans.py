@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arguments import RandomState, check_choice, check_integer, check_seed, check_threads
+from ._arguments import RandomState, check_integer, check_threads
 from ._estimator import ConvergenceWarning
 from ._inference import Fitted
-from ._inputs import align_columns, as_matrix, listed, load_data, not_finite
+from ._inputs import align_columns, as_matrix, load_data, not_finite
+from ._runs import check_init, check_runs, not_converged
 from ._testable import Testable
-
-MAX_RESTARTS = 10_000
 
 
 class KMeans(Testable):
@@ -81,22 +80,15 @@ class KMeans(Testable):
     def fit(self, X: Any, y: object = None) -> Self:
         """Cluster the rows of `X`: an array, a data frame or a sparse matrix, which is copied."""
         n_clusters = check_integer("n_clusters", self.n_clusters, 1)
-        n_init = check_integer("n_init", self.n_init, 1, MAX_RESTARTS)
-        max_iter = check_integer("max_iter", self.max_iter, 1)
-        seed, threads = check_seed(self.random_state), check_threads(self.n_threads)
+        threads = check_threads(self.n_threads)
         data, names = load_data(X, "X", threads)
-        init = check_init(self.init, n_clusters, data.shape[0])
-        engine = _core.KMeansEngine(data, (n_clusters, init, n_init, max_iter, seed), threads)
+        runs = check_runs(self, n_clusters, check_init(self.init, n_clusters, data.shape[0]))
+        engine = _core.KMeansEngine(data, runs, threads)
         self.cluster_centers_, self.inertia_, self.n_iter_, self.converged_ = engine.summary()
         self._engine = engine
         self._store(Fitted(engine, data, names, True, not self.converged_))
         if not self.converged_:
-            warnings.warn(
-                f"k-means did not converge in max_iter={max_iter} moves. Its tests are valid, but "
-                "condition on the whole path and so have less power: raise max_iter",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            warnings.warn(not_converged(runs[3], has_path=True), ConvergenceWarning, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> NDArray[np.intp]:
@@ -116,25 +108,3 @@ class KMeans(Testable):
             if np.isfinite(matrix).all():
                 raise ValueError("X has values too large to square: rescale it") from None
             raise not_finite(matrix, "X", names) from None
-
-
-def check_init(init: Any, n_clusters: int, n_rows: int) -> str | list[int]:
-    """The name of a seeding method, or one distinct row for each cluster."""
-    if isinstance(init, str):
-        return check_choice("init", init, ("k-means++", "random"))
-    rows = init
-    if type(rows) is not list or set(map(type, rows)) != {int}:
-        array = np.asarray(init)
-        if array.ndim != 1 or array.dtype.kind not in "iu":
-            raise (ValueError if array.ndim > 1 else TypeError)(
-                "init must be 'k-means++', 'random' or a list of row indices, got "
-                f"{array.dtype} values of shape {array.shape}. Centres are not accepted, because "
-                "a test cannot allow for how they were chosen"
-            )
-        rows = array.tolist()
-    if not (len(rows) == len(set(rows)) == n_clusters and min(rows) >= 0 and max(rows) < n_rows):
-        raise ValueError(
-            f"init must list n_clusters={n_clusters} distinct rows from 0 to {n_rows - 1}, "
-            f"got [{listed(rows)}]"
-        )
-    return list(rows)

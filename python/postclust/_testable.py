@@ -15,20 +15,18 @@ from ._result import Result
 
 
 class Testable(Estimator):
-    """An estimator whose clusters can be tested. Its `fit` ends by calling `_store`."""
+    """An estimator with tests. It calls `_store` in `fit`, or has its own `_tests`."""
 
     n_threads: int | None = None
 
-    def _store(self, fitted: Fitted, tabular: bool = True) -> None:
-        """Keep a fit. `tabular` if its rows and columns are those of the user's `X`."""
+    def _store(self, fitted: Fitted) -> None:
         self._fitted = fitted
         self.labels_ = fitted.engine.labels
-        if tabular:
-            self.n_features_in_ = fitted.data.shape[1]
-            if fitted.names and all(isinstance(name, str) for name in fitted.names):
-                self.feature_names_in_ = np.array(fitted.names, dtype=object)
-            elif hasattr(self, "feature_names_in_"):
-                del self.feature_names_in_
+        self.n_features_in_ = fitted.data.shape[1]
+        if fitted.names and all(isinstance(name, str) for name in fitted.names):
+            self.feature_names_in_ = np.array(fitted.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _tests(self) -> Fitted:
         self._check_fitted()
@@ -67,10 +65,11 @@ class Testable(Estimator):
             packages' test, and has far less power.
         rtol : float, default 1e-3
             The search stops once its bounds on the p-value agree this closely; 0 explores the
-            whole line. The upper bound is reported, so the p-value is valid for any `rtol`.
+            whole line. The upper bound is reported, so the p-value is valid for any `rtol`. Where
+            the set is estimated, the search stops once `stderr` is this share of the p-value.
         budget : int, optional
             The most work for one test, in re-clusterings of all rows. A result that used it up
-            says so in its `note`.
+            says so in its `note`. Where the set is estimated, it is 200 by default.
 
         Returns
         -------
