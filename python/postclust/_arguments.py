@@ -14,6 +14,8 @@ RandomState: TypeAlias = "int | np.random.Generator | np.random.RandomState | No
 
 MAX_THREADS = 1024
 MAX_ARRAY_GIB = 8
+# From this size, an allocation is tried first.
+_LARGE_BYTES = 2**26
 
 # What `n_threads=None` means here. A study sets it in its workers, which already fill the cores.
 DEFAULT_THREADS: ContextVar[int | None] = ContextVar("default_threads", default=None)
@@ -76,3 +78,16 @@ def check_size(what: str, n_bytes: int, way_out: str) -> None:
             f"{what} would take {n_bytes / 2**30:,.1f} GiB, past the limit of "
             f"{MAX_ARRAY_GIB} GiB for one array: {way_out}"
         )
+    check_memory(what, n_bytes, way_out)
+
+
+def check_memory(what: str, n_bytes: int, way_out: str) -> None:
+    """Refuse what the system would not allocate, since Rust would end the process instead."""
+    if n_bytes >= _LARGE_BYTES:
+        try:
+            # Its pages are never touched, so this costs next to nothing.
+            np.empty(n_bytes, np.uint8)
+        except MemoryError:
+            raise MemoryError(
+                f"{what} would take {n_bytes / 2**30:,.1f} GiB, more than is available: {way_out}"
+            ) from None

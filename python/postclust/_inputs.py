@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arguments import check_size
+from ._arguments import check_memory, check_size
 
 Floats: TypeAlias = NDArray[np.float64]
 Names: TypeAlias = tuple[Hashable, ...] | None
@@ -75,6 +75,7 @@ def as_matrix(value: Any, name: str) -> tuple[NDArray[np.floating], Names]:
 def load_data(value: Any, name: str, threads: int | None) -> tuple[_core.Data, Names]:
     """A private, finite copy of a matrix, and the names of its columns."""
     matrix, names = as_matrix(value, name)
+    check_memory("a copy of the data", 8 * matrix.size, "use fewer rows or columns")
     try:
         return _core.copy_data(matrix, threads), names
     except _core.NotFiniteError:

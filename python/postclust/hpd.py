@@ -62,7 +62,8 @@ def distance(
             f"the leading axes of A and B must broadcast, got {a.axes} and {b.axes}: "
             "pairwise_distances compares every pair"
         ) from None
-    check_size("the distances", 8 * math.prod(shape), "compare fewer matrices at a time")
+    way_out = "compare fewer matrices at a time, or use pairwise_distances"
+    check_size("the distances with their pairs of indices", 24 * math.prod(shape), way_out)
     left, right = _broadcast_indices(a.axes, shape), _broadcast_indices(b.axes, shape)
     metric, threads = check_metric(metric), check_threads(n_threads)
     distances = a.read(metric, threads).paired_distances(
