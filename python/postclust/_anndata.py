@@ -80,6 +80,7 @@ def find_markers(
     if use_raw is None:
         use_raw = layer is None and adata.raw is not None
     matrix, names = _expression(adata, layer, use_raw)
+    positions = None if genes is None else as_features(genes, len(names), tuple(names))
     # scanpy's clusters are strings.
     other: Any = (
         int(reference) if isinstance(reference, str) and reference.isdecimal() else reference
@@ -90,8 +91,8 @@ def find_markers(
         raise ValueError(
             f"reference must be 'rest' or a cluster from 0 to {labels.max()}, got {reference!r}"
         )
-    table = estimator.test_features(b=other, features=genes, **options)
-    tested = matrix if genes is None else matrix[:, as_features(genes, len(names), tuple(names))]
+    table = estimator.test_features(b=other, features=positions, **options)
+    tested = matrix if positions is None else matrix[:, positions]
     fields = {
         "names": table["feature"],
         "scores": _scores(table),
@@ -133,16 +134,16 @@ def _as_estimator(clustering: object) -> Testable:
         return clustering
     if isinstance(clustering, Integral):
         return KMeans(int(clustering))
-    if hasattr(clustering, "fit") or callable(clustering):
-        raise TypeError(
-            "clustering must be a number of clusters or a postclust estimator, got "
-            f"{type(clustering).__name__}: wrap it in postclust.CustomClustering"
-        )
+    advice = (
+        ": wrap it"
+        if hasattr(clustering, "fit") or callable(clustering)
+        else ". Labels made elsewhere, such as Leiden's, cannot be tested by themselves: the test "
+        "must know how the clusters would change with the data. Wrap the whole method, from "
+        "expression matrix to labels,"
+    )
     raise TypeError(
         "clustering must be a number of clusters or a postclust estimator, got "
-        f"{type(clustering).__name__}. Labels made elsewhere, such as Leiden's, cannot be tested "
-        "by themselves: the test must know how the clusters would change with the data. Wrap the "
-        "whole method, from expression matrix to labels, in postclust.CustomClustering"
+        f"{type(clustering).__name__}{advice} in postclust.CustomClustering"
     )
 
 

@@ -146,7 +146,10 @@ def _seeded(method: Any, seed: int) -> Any:
             "'precomputed': compute the distances inside a function or pipeline"
         )
     # Fitted state would carry a look at the data into every rerun.
-    method = copy.deepcopy(getattr(method, "__sklearn_clone__", lambda: method)())
+    if hasattr(method, "__sklearn_clone__"):
+        method = copy.deepcopy(method.__sklearn_clone__())
+    else:
+        method = type(method)(**copy.deepcopy(method.get_params(deep=False)))
     open_seeds = {
         name: seed
         for name, value in method.get_params().items()

@@ -170,7 +170,10 @@ class Fitted:
         _, _, conditioning, rtol, budget = options
         path = check_choice("conditioning", conditioning, ("labels", "path")) == "path"
         if path and not self.has_path:
-            raise ValueError("conditioning must be 'labels' here, got 'path': only k-means has one")
+            raise ValueError(
+                "conditioning must be 'labels' here, got 'path': only KMeans has one, and hard "
+                "HPDKMeans under a flat metric"
+            )
         rtol = check_real("rtol", rtol, 0, 1, closed=True)
         budget = None if budget is None else check_integer("budget", budget, 1, 2**62)
         return (path or self.needs_path, rtol, budget), self.needs_path and not path

@@ -70,8 +70,8 @@ def run(
         n_jobs = parallel.Parallel(n_jobs).n_jobs
         backend = parallel.get_active_backend()[0]
         workers = parallel.effective_n_jobs(n_jobs)
-        # A cluster's one worker is still somewhere else.
-        if workers > 1 or n_jobs == -1:
+        # Given one worker, even a cluster's, joblib would run the tasks in this process.
+        if workers > 1:
             batches = _batches(plan, total, parallel, n_jobs, workers, backend)
             with closing(batches):
                 for batch in batches:

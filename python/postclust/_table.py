@@ -47,7 +47,7 @@ class Table:
     def __getitem__(self, key: slice | NDArray[Any] | list[int]) -> Self: ...
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
-            rows = key if isinstance(key, slice) else np.atleast_1d(key)
+            rows = key if isinstance(key, slice | list) else np.atleast_1d(key)
             return type(self)({name: column[rows] for name, column in self._columns.items()})
         if key not in self._columns:
             raise KeyError(

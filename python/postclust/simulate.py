@@ -21,6 +21,9 @@ from ._study import Study, as_column
 
 __all__ = ["Study", "matrix_normal", "stream", "study", "truth"]
 
+# Noise is drawn in blocks of this many values, so that Ctrl-C is seen between them.
+_BLOCK_VALUES = 2**20
+
 
 def matrix_normal(
     mean: Any, cov: Any = 1.0, row_cov: Any = None, random_state: RandomState = 0
@@ -58,11 +61,12 @@ def matrix_normal(
     rows = as_row_covariance(row_cov, n_rows)
     if not isinstance(random_state, np.random.Generator):
         random_state = np.random.default_rng(check_seed(random_state))
-    draw: Floats = random_state.standard_normal(mean.shape)
-    if isinstance(values, float) or values.ndim == 1:
-        draw *= values**0.5
-    else:
-        draw = draw @ np.linalg.cholesky(values).T
+    scales = isinstance(values, float) or values.ndim == 1
+    factor = values**0.5 if scales else np.linalg.cholesky(values).T
+    draw, size = np.empty(mean.shape), max(_BLOCK_VALUES // n_features, 1)
+    for start in range(0, n_rows, size):
+        block = random_state.standard_normal(out=draw[start : start + size])
+        (np.multiply if scales else np.matmul)(block, factor, out=block)
     if rows is not INDEPENDENT:
         draw = rows.colour(draw)
     draw += mean
