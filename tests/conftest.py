@@ -1,7 +1,13 @@
 import matplotlib
+import numpy as np
 import pytest
 
 matplotlib.use("agg")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture

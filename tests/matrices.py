@@ -1,31 +1,12 @@
-"""Random matrices, and the geometry written plainly in NumPy and pyRiemann."""
-
-import json
-from pathlib import Path
+"""Random matrices, and the geometry written plainly in NumPy."""
 
 import numpy as np
-from pyriemann.geometry import distance, mean
+from support import reference
 
 METRICS = ["riemannian", "log-euclidean", "cholesky", "root-euclidean", "euclidean"]
 FLAT_METRICS = METRICS[1:]
-PYRIEMANN = {
-    "riemannian": (
-        distance.distance_riemann,
-        lambda X, w: mean.mean_riemann(X, sample_weight=w, tol=1e-11, maxiter=200),
-    ),
-    "log-euclidean": (
-        distance.distance_logeuclid,
-        lambda X, w: mean.mean_logeuclid(X, sample_weight=w),
-    ),
-    "cholesky": (distance.distance_chol, lambda X, w: mean.mean_chol(X, sample_weight=w)),
-    "root-euclidean": (
-        lambda A, B: distance.distance_euclid(function(A, np.sqrt), function(B, np.sqrt)),
-        lambda X, w: mean.mean_poweuclid(X, 0.5, sample_weight=w),
-    ),
-    "euclidean": (distance.distance_euclid, lambda X, w: mean.mean_euclid(X, sample_weight=w)),
-}
 
-REFERENCE = json.loads((Path(__file__).parent / "reference" / "hpd.json").read_text())
+REFERENCE = reference("hpd")
 REFERENCE_MATRICES = np.array(REFERENCE["real"]) + 1j * np.array(REFERENCE["imag"])
 
 

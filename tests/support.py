@@ -1,6 +1,9 @@
 """Independent NumPy versions of the method's formulas, and checks that many tests share."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -73,3 +76,15 @@ def holds_level(rejections, level=0.05):
     """Whether a rate is at most `level`, within simulation error."""
     count = int(np.sum(rejections))
     return stats.binomtest(count, len(rejections), level, alternative="greater").pvalue > 1e-3
+
+
+def output_of(code, **variables):
+    """What a fresh interpreter prints, in this directory and with more environment variables."""
+    options = {"cwd": Path(__file__).parent, "env": os.environ | variables, "timeout": 300}
+    return subprocess.check_output([sys.executable, "-c", code], text=True, **options)
+
+
+def assert_same_at_every_simd_level(code):
+    outputs = [output_of(code, POSTCLUST_SIMD=level) for level in ["widest", "avx2", "baseline"]]
+    assert outputs[0]
+    assert outputs[0] == outputs[1] == outputs[2]

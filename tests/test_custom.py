@@ -180,6 +180,15 @@ def test_earlier_fits_of_the_estimator_are_forgotten():
     assert np.array_equal(first.labels_, second.labels_)
 
 
+def test_an_estimator_outside_scikit_learn_forgets_its_fit_too():
+    class Warm(pc.KMeans):
+        def fit(self, X, y=None):
+            return self if hasattr(self, "labels_") else super().fit(X)
+
+    fit = pc.CustomClustering(Warm().fit(NOISE[:45])).fit(X)
+    assert np.array_equal(fit.labels_, pc.KMeans().fit_predict(X))
+
+
 def test_random_methods_are_refused():
     rng = np.random.default_rng(0)
     with pytest.raises(ValueError, match="different clusters when run again on the same data"):

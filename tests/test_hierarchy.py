@@ -1,9 +1,6 @@
 """AgglomerativeClustering: its trees, its arguments, and its place among scikit-learn's tools."""
 
-import os
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -13,7 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
-from support import blobs
+from support import assert_same_at_every_simd_level, blobs
 from trees import METHODS, each_method, scipy_labels, scipy_tree
 
 import postclust as pc
@@ -115,13 +112,7 @@ for n in [80, 600]:
     for method in {METHODS}:
         print(hashlib.sha1(pc.AgglomerativeClustering(3, *method).fit(X).linkage_matrix_).digest())
 """
-    outputs = {
-        subprocess.check_output(
-            [sys.executable, "-c", script], env={**os.environ, "POSTCLUST_SIMD": level}
-        )
-        for level in ["", "avx2", "baseline"]
-    }
-    assert len(outputs) == 1
+    assert_same_at_every_simd_level(script)
 
 
 @pytest.mark.parametrize(

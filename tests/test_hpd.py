@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from matrices import (
     METRICS,
-    PYRIEMANN,
     REFERENCE,
     REFERENCE_MATRICES,
     adjoint,
@@ -15,16 +14,12 @@ from matrices import (
     wishart,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from peers import PYRIEMANN
 
 from postclust import hpd
 
 every_metric = pytest.mark.parametrize("metric", METRICS)
 both_fields = pytest.mark.parametrize("is_complex", [False, True])
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("metric", REFERENCE["metrics"])

@@ -13,11 +13,6 @@ every_route = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def from_logarithms(coordinates, d):
     """Real matrices from their log-Euclidean coordinates."""
     lower = np.zeros((len(coordinates), d, d))
@@ -145,7 +140,7 @@ def test_given_centroids_cannot_be_tested(rng, metric, fuzziness):
     X = wishart(rng, 30, 2, clusters=2, separation=1.5)
     fit = pc.HPDKMeans(2, metric, fuzziness, init=X[:2]).fit(X)
     for method in (lambda: fit.test(0, 1), fit.test_pairs, fit.test_features):
-        with pytest.raises(ValueError, match="given centroids.*hide a selection"):
+        with pytest.raises(ValueError, match=r"given centroids.*hide a selection"):
             method()
     assert 0 < fit.set_params(init=[0, 1]).fit(X).test(0, 1).pvalue <= 1
 

@@ -1,7 +1,4 @@
-import os
 import pickle
-import subprocess
-import sys
 import warnings
 from pathlib import Path
 
@@ -9,13 +6,14 @@ import numpy as np
 import pytest
 from matrices import (
     METRICS,
-    PYRIEMANN,
     REFERENCE,
     REFERENCE_MATRICES,
     ill_conditioned,
     wishart,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from peers import PYRIEMANN
+from support import assert_same_at_every_simd_level
 
 from postclust import ConvergenceWarning, HPDKMeans, hpd
 from postclust._matrices import as_subjects
@@ -24,11 +22,6 @@ every_metric = pytest.mark.parametrize("metric", METRICS)
 every_engine = pytest.mark.parametrize("metric", ["riemannian", "log-euclidean"])
 both_fields = pytest.mark.parametrize("is_complex", [False, True])
 hard_and_fuzzy = pytest.mark.parametrize("fuzziness", [1.0, 1.3])
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 def naive_squares(X, centres, metric):
@@ -259,13 +252,7 @@ for X in np.load({str(Path(tmp_path, "X.npz"))!r}).values():
     for metric in {METRICS}:
         print(pc.HPDKMeans(3, metric).fit(X).labels_.tolist())
 """
-    outputs = {
-        subprocess.check_output(
-            [sys.executable, "-c", script], env=os.environ | {"POSTCLUST_SIMD": level}
-        )
-        for level in ("", "avx2", "baseline")
-    }
-    assert len(outputs) == 1
+    assert_same_at_every_simd_level(script)
 
 
 @every_engine
@@ -297,6 +284,7 @@ def test_clone_pickle_and_pipeline(rng, metric, fuzziness):
         ({"max_iter": 0}, ValueError, "max_iter"),
         ({"n_init": 0}, ValueError, "n_init"),
         ({"init": "first"}, ValueError, "init"),
+        ({"init": []}, TypeError, "indices or centroids"),
         ({"init": None}, TypeError, "indices or centroids"),
         ({"init": [np.eye(2), np.eye(3)]}, ValueError, "init must be a rectangular"),
         ({"init": [0, 10]}, ValueError, "init"),

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import output_of
 
 import postclust as pc
 
@@ -80,5 +81,5 @@ def test_import_loads_no_other_package():
         "import sys, numpy; before = set(sys.modules); import postclust; "
         "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
     )
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    loaded = output_of(code).split()
     assert set(loaded) - sys.stdlib_module_names - {"numpy"} == {"postclust"}

@@ -231,3 +231,8 @@ def test_settings_may_be_any_objects():
 def test_bad_arguments(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_an_empty_list_selects_no_rows():
+    table = study(lambda rng: {"draw": rng.random()}, 3)
+    assert (len(table[[]]), table[[]].columns) == (0, table.columns)
