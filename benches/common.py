@@ -1,7 +1,10 @@
 """Timing, inputs and tables shared by the benchmarks."""
 
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,3 +51,17 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None
     print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def output_of(code: str) -> str:
+    """What a fresh interpreter prints. It can import the benchmarks."""
+    command = [sys.executable, "-c", code]
+    return subprocess.check_output(command, cwd=Path(__file__).parent, text=True).strip()
+
+
+def run_parts(parts: Mapping[str, Callable[[], None]], default: Iterable[str] = ()) -> None:
+    """Run the parts named on the command line, or else the `default` ones, or else all."""
+    if unknown := set(sys.argv[1:]) - set(parts):
+        sys.exit(f"there is no part {unknown.pop()!r}; the parts are {', '.join(parts)}")
+    for name in sys.argv[1:] or default or parts:
+        parts[name]()

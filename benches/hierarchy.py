@@ -5,15 +5,12 @@
 Our time is a fit and one test. fastcluster's is its faster routine building the tree alone.
 """
 
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import fastcluster
 import numpy as np
-from common import best_time, duration, gaussian_clusters, print_table
+from common import best_time, duration, gaussian_clusters, output_of, print_table, run_parts
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
@@ -94,9 +91,9 @@ def table(n: int = 2_000) -> None:
 PEAK_MEMORY = """
 import resource, sys, time, postclust as pc
 from common import gaussian_clusters
-X = gaussian_clusters(int(sys.argv[1]), 10, 3, 12)
+X = gaussian_clusters({n}, 10, 3, 12)
 start = time.perf_counter()
-pc.AgglomerativeClustering(3, *sys.argv[2:]).fit(X).test(0, 1)
+pc.AgglomerativeClustering(3, *{method}).fit(X).test(0, 1)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024))
 """
@@ -105,10 +102,7 @@ print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 10
 def memory(index: int | None = None) -> None:
     def row(method: Method) -> list[object]:
         n = 100_000 if method in LINEAR_MEMORY else 10_000
-        command = [sys.executable, "-c", PEAK_MEMORY, str(n), *method]
-        seconds, peak = map(
-            float, subprocess.check_output(command, cwd=Path(__file__).parent).split()
-        )
+        seconds, peak = map(float, output_of(PEAK_MEMORY.format(n=n, method=method)).split())
         return [f"{n:,} × 10", name(method), duration(seconds), f"{peak / 1e6:.0f} MB"]
 
     methods = METHODS if index is None else [METHODS[index]]
@@ -147,5 +141,4 @@ def sweep() -> None:
 
 if __name__ == "__main__":
     parts = {"speed": speed, "table": table, "memory": memory, "sweep": sweep}
-    for part in sys.argv[1:] or ["speed", "table", "memory"]:
-        parts[part]()
+    run_parts(parts, default=["speed", "table", "memory"])

@@ -4,15 +4,13 @@ python benches/hpd.py [riemannian] [flat] [mean] [pairwise] [fuzzy] [memory]
 python benches/hpd.py sweep
 """
 
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from common import best_time, duration, print_table
+from common import best_time, duration, output_of, print_table, run_parts
 from numpy.typing import NDArray
 
 from postclust import HPDKMeans, hpd
@@ -243,8 +241,7 @@ def peak_memory(metric: str, fuzziness: str, field: str) -> None:
 
 def memory_table() -> None:
     def measure(*case: str) -> list[str]:
-        command = [sys.executable, __file__, "peak-memory", *case]
-        return [*case, *subprocess.check_output(command, text=True).split(",")]
+        return [*case, *output_of(f"import hpd; hpd.peak_memory{case}").split(",")]
 
     print_table(
         ["A million 3 × 3, K = 3", "fuzziness", "field", "time", "extra peak ÷ input (target 3×)"],
@@ -294,6 +291,13 @@ def sweep_rows() -> Iterator[Row]:
     yield row(f"HPDKMeans, sequences of 32, {describe(X)}", beside_numpy(X, 3, 1.0), "NumPy")
 
 
+def sweep_table() -> None:
+    print_table(
+        ["case", "peer", "postclust", "peer's time", "faster by"],
+        ([case, peer, *cells((ours, theirs))] for case, ours, peer, theirs in sweep_rows()),
+    )
+
+
 TABLES: dict[str, Callable[[], None]] = {
     "riemannian": riemannian_table,
     "flat": lambda: metric_table("k-means", list(PEER_NAMES)[1:], clustering),
@@ -306,13 +310,4 @@ TABLES: dict[str, Callable[[], None]] = {
 }
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["peak-memory"]:
-        peak_memory(*sys.argv[2:])
-    elif sys.argv[1:] == ["sweep"]:
-        print_table(
-            ["case", "peer", "postclust", "peer's time", "faster by"],
-            ([case, peer, *cells((ours, theirs))] for case, ours, peer, theirs in sweep_rows()),
-        )
-    else:
-        for name in sys.argv[1:] or TABLES:
-            TABLES[name]()
+    run_parts(TABLES | {"sweep": sweep_table}, default=TABLES)

@@ -3,12 +3,10 @@
 python benches/simulation.py [replicates] [workers] [drawing] [importing]
 """
 
-import subprocess
-import sys
 import time
 
 import numpy as np
-from common import best_time, duration, gaussian_clusters, print_table
+from common import best_time, duration, gaussian_clusters, output_of, print_table, run_parts
 
 import postclust as pc
 from postclust.simulate import matrix_normal, stream, study
@@ -85,7 +83,7 @@ def importing():
         "import sys; sys.dont_write_bytecode = False; from time import perf_counter as now; "
         "a = now(); import numpy; b = now(); import postclust; print(b - a, now() - b)"
     )
-    runs = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(15)]
+    runs = [output_of(code).split() for _ in range(15)]
     numpy, ours = np.median(np.array(runs, dtype=float), axis=0)
     print_table(
         ["`import numpy`", "then `import postclust`", "target"],
@@ -94,6 +92,4 @@ def importing():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in [replicates, workers, drawing, importing]}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts({part.__name__: part for part in [replicates, workers, drawing, importing]})
