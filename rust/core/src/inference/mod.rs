@@ -61,7 +61,7 @@ pub fn run<T: Send>(
 ) -> Result<Vec<T>> {
     let tester = Tester {
         data: clustering.data(),
-        grain: ties::grain(clustering.data(), exec)?,
+        ties: ties::Ties::of(clustering.data(), exec)?,
         request,
         exec,
     };
@@ -101,7 +101,7 @@ pub fn run<T: Send>(
 
 struct Tester<'a, 'r> {
     data: &'a Data,
-    grain: f64,
+    ties: ties::Ties,
     request: &'a Request<'r>,
     exec: &'a Exec<'a>,
 }
@@ -245,7 +245,7 @@ impl Tester<'_, '_> {
                 -statistic
             },
             unit,
-            grain: self.grain / (speed * prepared.contrast.fastest),
+            grain: self.ties.grain / (speed * prepared.contrast.fastest),
         };
         let law = Law::new(statistic, df, self.request.source.holdout_df());
         let levels = standard_error.map_or(&[][..], |_| self.request.levels);
@@ -253,7 +253,7 @@ impl Tester<'_, '_> {
         Outcome::along(
             prepared.selection.as_ref(),
             line,
-            law,
+            (law, self.ties),
             standard_error,
             levels,
         )

@@ -1,7 +1,7 @@
 //! From a line's truncation set to the result of its test.
 
 use super::confidence;
-use super::ties::is_tied;
+use super::ties::Ties;
 use crate::Result;
 use crate::intervals::{Interval, IntervalSet};
 use crate::law::Law;
@@ -81,7 +81,7 @@ impl Outcome {
     pub(super) fn along(
         selection: &dyn Selection,
         line: Line,
-        law: Law,
+        (law, ties): (Law, Ties),
         standard_error: f64,
         levels: &[f64],
     ) -> Result<Self> {
@@ -101,7 +101,7 @@ impl Outcome {
             truncation: Truncation::default(),
             remark: Remark::None,
         };
-        if is_tied(found, line) {
+        if ties.on_edge(found, line) {
             (outcome.remark, outcome.log_pvalue_bounds) = (Remark::Tie, (0.0, 0.0));
             outcome.interval = Some(Interval::ALL);
         } else {

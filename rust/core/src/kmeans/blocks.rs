@@ -111,7 +111,7 @@ pub enum Centres<'a> {
 }
 
 impl<'a> Centres<'a> {
-    /// Rows of the data as centres, from the table of distances if the slide has one.
+    /// Rows of the data as centres, from stored distances if the slide has them.
     pub fn of_rows(
         data: &Data,
         slide: Option<&'a Slide>,
@@ -121,6 +121,11 @@ impl<'a> Centres<'a> {
         if let Some((slide, pairs)) = slide.and_then(|slide| Some((slide, slide.pairs?))) {
             let columns = rows.iter().map(|row| pairs.column(slide, *row));
             return Ok(Self::Columns(columns.collect::<Result<_>>()?));
+        }
+        if let Some(slide) = slide
+            && let Some(columns) = slide.landmarks.columns(slide, rows)?
+        {
+            return Ok(Self::Columns(columns));
         }
         panel.reset(rows.iter().map(|row| data.row(*row)), data.features());
         Ok(Self::Points(panel))

@@ -70,6 +70,17 @@ pub struct Sieve {
     flags: Vec<u64>,
     /// 2(δ_own − δ_rival), padded to whole vectors.
     turn: Vec<f32>,
+    suspects: Vec<Suspect>,
+}
+
+/// A wide row that its tile's bounds did not clear.
+#[derive(Clone, Copy)]
+struct Suspect {
+    position: usize,
+    margin: f32,
+    /// The most margin that it can lose without the turn, and to it.
+    still: f64,
+    turning: f64,
 }
 
 impl Boundary {
@@ -333,24 +344,41 @@ impl Side {
                 let lane = suspects.trailing_zeros() as usize;
                 let position = tile.positions[lane] as usize;
                 suspects &= suspects - 1;
-                if !wide.is_empty() {
-                    let row = change.slide.course(change.rows[position] as usize);
-                    let along = (row.position - 0.5 * (own.position + rival.position)) * scale;
-                    let limit = still
-                        + line(
-                            along.abs(),
-                            (row.rate - 0.5 * (own.rate + rival.rate)).abs(),
-                        );
-                    let (margin, turn) = (tile.margins[lane], sieve.turn.as_chunks().0);
-                    if margin > rounded_up(limit + turning)
-                        || margin + along_row(simd, &wide[position * turn.len()..], turn)
-                            > rounded_up(limit)
-                    {
-                        continue;
-                    }
+                if wide.is_empty() {
+                    sieve.flags[position / 64] |= 1 << (position % 64);
+                } else {
+                    sieve.suspects.push(Suspect {
+                        position,
+                        margin: tile.margins[lane],
+                        still,
+                        turning,
+                    });
                 }
-                sieve.flags[position / 64] |= 1 << (position % 64);
             }
+        }
+        // Separate loops without branches let the loads of many scattered rows overlap.
+        let mut kept = 0;
+        for index in 0..sieve.suspects.len() {
+            let mut suspect = sieve.suspects[index];
+            let row = change.slide.course(change.rows[suspect.position] as usize);
+            let along = (row.position - 0.5 * (own.position + rival.position)) * scale;
+            suspect.still += line(
+                along.abs(),
+                (row.rate - 0.5 * (own.rate + rival.rate)).abs(),
+            );
+            sieve.suspects[kept] = suspect;
+            kept += usize::from(suspect.margin <= rounded_up(suspect.still + suspect.turning));
+        }
+        let turn = sieve.turn.as_chunks().0;
+        for Suspect {
+            position,
+            margin,
+            still,
+            ..
+        } in sieve.suspects.drain(..).take(kept)
+        {
+            let margin = margin + along_row(simd, &wide[position * turn.len()..], turn);
+            sieve.flags[position / 64] |= u64::from(margin <= rounded_up(still)) << (position % 64);
         }
     }
 }

@@ -83,6 +83,7 @@ impl Selection for Event<'_> {
         let slide = Slide {
             data: &fit.data,
             pairs: fit.pairs.as_ref(),
+            landmarks: &fit.landmarks,
             room: &fit.room,
             line,
             rates: &self.rates,

@@ -7,7 +7,7 @@ use fearless_simd::{f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::blocks::{self, Centres, Rows, tie_weight};
-use super::pairs::Pairs;
+use super::pairs::{Landmarks, Pairs};
 use crate::data::Data;
 use crate::exec::Exec;
 use crate::intervals::{Interval, IntervalSet};
@@ -24,6 +24,7 @@ pub const BATCH: usize = 16;
 pub struct Slide<'a> {
     pub data: &'a Data,
     pub pairs: Option<&'a Pairs>,
+    pub landmarks: &'a Landmarks,
     /// The bytes that the fit may still spend on screens.
     pub room: &'a AtomicUsize,
     pub line: Line<'a>,
@@ -234,7 +235,7 @@ impl Slide<'_> {
     ) -> Result<()> {
         verdict.labels.clear();
         let size = self.data.chunk_rows();
-        if rows.len() <= size || matches!(step.centres, Centres::Columns(_)) {
+        if rows.len() <= size || self.pairs.is_some() {
             vectorized!(simd => self.judge_blocks(simd, step, &rows, allowed, verdict));
             return Ok(());
         }

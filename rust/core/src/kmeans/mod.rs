@@ -29,7 +29,7 @@ use crate::partition::{Partition, order_of_appearance};
 use crate::random::Stream;
 use crate::selection::{Clustering, Selection, Settings};
 use crate::{Error, Result};
-use pairs::Pairs;
+use pairs::{Landmarks, Pairs};
 use restarts::Ending;
 use run::{Members, Run};
 use seeding::{Place, Seeding};
@@ -117,6 +117,7 @@ pub struct KMeans {
     numbers: Vec<u32>,
     partition: Partition,
     pairs: Option<Pairs>,
+    landmarks: Landmarks,
     room: AtomicUsize,
     /// Runs from rows that k-means++ chose elsewhere on a line. The same few serve many tests.
     other_runs: Mutex<BTreeMap<Vec<usize>, Arc<Run>>>,
@@ -186,6 +187,13 @@ impl KMeans {
         };
         Ok(Self {
             pairs: Pairs::if_worthwhile(&data),
+            landmarks: Landmarks::new(
+                &data,
+                starts
+                    .iter()
+                    .flat_map(|start| start.seeding.considered())
+                    .collect(),
+            ),
             room: AtomicUsize::new(MAX_SCREEN_BYTES),
             other_runs: Mutex::default(),
             data,

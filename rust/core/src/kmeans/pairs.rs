@@ -1,5 +1,6 @@
 //! Squared distances between rows, for data so wide that a replay should never touch its features.
 
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use ndarray::{Array2, Axis};
@@ -71,6 +72,43 @@ impl Pairs {
             }
             Ok(())
         })
+    }
+}
+
+/// The squared distances from a few rows to all, computed together when first needed. On long, wide
+/// data, they spare the tests of a table from going over the features for each k-means++ candidate.
+pub struct Landmarks {
+    rows: Vec<usize>,
+    columns: OnceLock<Vec<f64>>,
+}
+
+impl Landmarks {
+    /// Keeps no rows if their distances would take more than half as much memory as the data.
+    pub fn new(data: &Data, rows: BTreeSet<usize>) -> Self {
+        let fits = 2 * rows.len() <= data.features();
+        Self {
+            rows: rows.into_iter().filter(|_| fits).collect(),
+            columns: OnceLock::new(),
+        }
+    }
+
+    /// The columns of `rows`, if all are landmarks.
+    pub fn columns(&self, slide: &Slide, rows: &[usize]) -> Result<Option<Vec<&[f64]>>> {
+        let places = rows.iter().map(|row| self.rows.binary_search(row).ok());
+        let Some(places) = places.collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
+        let (points, length) = (
+            self.rows.iter().map(|row| slide.data.row(*row)),
+            slide.data.rows(),
+        );
+        let all = cached(&self.columns, || columns(slide.data, points, slide.exec))?;
+        Ok(Some(
+            places
+                .iter()
+                .map(|place| &all[place * length..][..length])
+                .collect(),
+        ))
     }
 }
 

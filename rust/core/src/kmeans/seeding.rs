@@ -48,6 +48,14 @@ pub struct Seeding {
     pub rounds: Vec<Round>,
 }
 
+impl Seeding {
+    /// The first centre and every candidate, if there were any.
+    pub fn considered(&self) -> impl Iterator<Item = usize> {
+        let candidates = self.rounds.iter().flat_map(|round| &round.candidates);
+        candidates.flat_map(|(row, _)| [*row, self.rows[0]])
+    }
+}
+
 impl From<Vec<usize>> for Seeding {
     fn from(rows: Vec<usize>) -> Self {
         Self {
@@ -187,7 +195,7 @@ impl Place<'_> {
             &points,
             &mut panel,
         )?;
-        let size = if matches!(centres, Centres::Columns(_)) {
+        let size = if self.slide.is_some_and(|(slide, _)| slide.pairs.is_some()) {
             data.rows()
         } else {
             data.chunk_rows()
