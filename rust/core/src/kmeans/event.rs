@@ -7,8 +7,7 @@ use super::judge::{Allowed, Course, Slide};
 use super::replay::{self, Replay};
 use super::restarts::{self, Ending};
 use super::run::Run;
-use super::seeding::{Place, Seeding};
-use super::stability::Stability;
+use super::stability::Follower;
 use super::step::STEP_OVERHEAD;
 use super::{Init, KMeans, Start};
 use crate::Result;
@@ -99,8 +98,7 @@ impl Selection for Event<'_> {
             .zip(&self.mean_rates)
             .map(|(start, mean_rates)| Track {
                 start,
-                seeds: start.seeding.rows.clone(),
-                stretch: None,
+                seeds: Follower::new(&start.seeding),
                 other_run: None,
                 replay: Replay::new(slide, &start.run, &start.seeding.rows, mean_rates),
             });
@@ -196,9 +194,7 @@ impl<'a> FixedPoint<'a> {
 /// One restart on the line.
 struct Track<'a> {
     start: &'a Start,
-    /// The starting rows at the last probe, and where they hold.
-    seeds: Vec<usize>,
-    stretch: Option<Interval>,
+    seeds: Follower<'a>,
     /// The run from those rows on the data itself, if they are not the fit's.
     other_run: Option<Arc<Run>>,
     replay: Replay<'a>,
@@ -249,40 +245,6 @@ impl Walker<'_> {
         Ok(finish(&allowed, self.slide.line))
     }
 
-    /// Brings a restart's starting rows up to an offset, and returns where they hold.
-    fn reseed(&mut self, index: usize, offset: f64, reach: f64) -> Result<Interval> {
-        let (slide, track) = (&self.slide, &mut self.tracks[index]);
-        let stretch = |seeding: &Seeding| {
-            let stability = Stability {
-                slide,
-                seeding,
-                offset,
-                reach,
-            };
-            stability.stretch()
-        };
-        let found = match track.stretch {
-            Some(stretch) if stretch.contains(offset) => stretch,
-            None if offset == 0.0 => stretch(&track.start.seeding)?,
-            _ if track.start.seeding.rounds.is_empty() => Interval::ALL,
-            _ => {
-                let place = Place {
-                    data: slide.data,
-                    slide: Some((slide, offset)),
-                    exec: slide.exec,
-                };
-                let seeding = place.plus_plus(track.seeds.len(), track.start.stream.clone())?;
-                self.work += seeding.rows.len() * (slide.data.rows() + STEP_OVERHEAD);
-                if seeding.rows != track.seeds && self.fixed_point.is_some() {
-                    self.work += track.restart_from(&seeding.rows, self.fit, *slide)?;
-                }
-                track.seeds.clone_from(&seeding.rows);
-                stretch(&seeding)?
-            }
-        };
-        Ok(*track.stretch.insert(found))
-    }
-
     fn same_labels(&mut self, offset: f64, reach: f64, mut stretch: Interval) -> Result<Piece> {
         let (mut ends, mut endings) = (Vec::new(), Vec::<Ending>::new());
         for track in &mut self.tracks {
@@ -315,9 +277,9 @@ impl Walker<'_> {
 }
 
 impl<'a> Track<'a> {
-    /// Switches to other starting rows, and returns the work that took.
-    fn restart_from(&mut self, seeds: &[usize], fit: &KMeans, slide: Slide<'a>) -> Result<usize> {
-        let other = seeds != self.start.seeding.rows;
+    /// Switches to the run from the current starting rows, and returns the work that took.
+    fn restart(&mut self, fit: &KMeans, slide: Slide<'a>) -> Result<usize> {
+        let (seeds, other) = (&self.seeds.rows, !self.seeds.is_recorded());
         let run = || fit.other_run(seeds, slide.exec);
         self.other_run = other.then(run).transpose()?;
         let run = self.other_run.as_deref().unwrap_or(&self.start.run);
@@ -337,13 +299,20 @@ impl Probe for Walker<'_> {
             return Ok(Piece { stretch, selected });
         }
         let mut stretch = Interval::ALL;
-        for index in 0..self.tracks.len() {
-            stretch = stretch.intersect(self.reseed(index, offset, reach)?);
+        for track in &mut self.tracks {
+            let (shared, changed) =
+                track
+                    .seeds
+                    .advance(&self.slide, (offset, reach), &mut self.work)?;
+            if changed && self.fixed_point.is_some() {
+                self.work += track.restart(self.fit, self.slide)?;
+            }
+            stretch = stretch.intersect(shared);
         }
         if self.fixed_point.is_some() {
             return self.same_labels(offset, reach, stretch);
         }
-        let selected = self.tracks.iter().all(|t| t.seeds == t.start.seeding.rows);
+        let selected = self.tracks.iter().all(|t| t.seeds.is_recorded());
         Ok(Piece { stretch, selected })
     }
 

@@ -102,7 +102,6 @@ impl Options {
 
 /// One restart.
 struct Start {
-    stream: Stream,
     seeding: Seeding,
     run: Run,
 }
@@ -133,7 +132,7 @@ impl KMeans {
             _ => 0,
         };
         let starts = exec.map(options.streams().into_iter(), work, |stream| {
-            let seeding = options.seed_run(&data, stream.clone(), exec)?;
+            let seeding = options.seed_run(&data, stream, exec)?;
             let run = if let Init::Centres(centres) = &options.init {
                 let relative = centres.iter().zip(data.origin().iter().cycle());
                 lloyd::run(
@@ -145,11 +144,7 @@ impl KMeans {
             } else {
                 run_from(&data, &seeding.rows, options.max_iter, exec)
             }?;
-            Ok(Start {
-                stream,
-                seeding,
-                run,
-            })
+            Ok(Start { seeding, run })
         })?;
         let best = match &starts[..] {
             [_] => 0,

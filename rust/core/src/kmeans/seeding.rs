@@ -28,6 +28,7 @@ pub struct Arrival {
 }
 
 /// The drawing of one candidate.
+#[derive(Clone)]
 pub struct Draw {
     pub winner: Arrival,
     pub close_rivals: Vec<Arrival>,
@@ -36,10 +37,21 @@ pub struct Draw {
 }
 
 /// The choice of one centre.
+#[derive(Clone)]
 pub struct Round {
+    /// The stream as it stood before the draws.
+    stream: Stream,
     pub draws: Vec<Draw>,
     /// The distinct winners of the draws, with their potentials, weighted for ties.
     pub candidates: Vec<(usize, f64)>,
+    /// The index of the candidate with the least potential.
+    pub best: usize,
+}
+
+impl Round {
+    pub fn chosen(&self) -> usize {
+        self.candidates[self.best].0
+    }
 }
 
 /// The starting rows, and how all but the first were chosen, if that looked at the data.
@@ -96,29 +108,67 @@ impl Place<'_> {
         let mut seeding = Seeding::from(vec![stream.below(self.data.rows())]);
         // It lags by the newest centre, which is folded in by the next pass over the data.
         let mut nearest = vec![f64::INFINITY; self.data.rows()];
-        let mut farthest = self.pass(&mut nearest, seeding.rows[0], &seeding.rows)?[0].1;
+        let mut farthest = self.pass(&mut nearest, &seeding.rows, &seeding.rows)?[0].1;
         while seeding.rows.len() < clusters {
-            let newest = seeding.rows[seeding.rows.len() - 1];
-            let from_newest = self.distance_from(newest)?;
-            let distance = |row: usize| nearest[row].min(from_newest(row));
-            let draws = (0..trials).map(|_| self.draw(distance, farthest, stream.split()));
-            let draws = draws.collect::<Result<Vec<_>>>()?;
-            let mut rows = Vec::new();
-            for draw in &draws {
-                if !rows.contains(&draw.winner.row) {
-                    rows.push(draw.winner.row);
-                }
-            }
-            let scores = self.pass(&mut nearest, newest, &rows)?;
-            let potential = |index: usize| scores[index].0 * tie_weight(index);
-            let best = (0..rows.len()).min_by(|a, b| potential(*a).total_cmp(&potential(*b)));
-            let best = best.expect("there is a candidate");
-            farthest = scores[best].1;
-            seeding.rows.push(rows[best]);
-            let candidates = (0..rows.len()).map(|i| (rows[i], potential(i))).collect();
-            seeding.rounds.push(Round { draws, candidates });
+            let (newest, round) = (seeding.rows[seeding.rows.len() - 1], &mut stream);
+            let round = self.round(&mut nearest, newest, &mut farthest, (round, trials))?;
+            seeding.rows.push(round.chosen());
+            seeding.rounds.push(round);
         }
         Ok(seeding)
+    }
+
+    /// A recorded round, with the same randomness, here and after the given centres.
+    pub fn repeat(&self, recorded: &Round, centres: &[usize]) -> Result<Round> {
+        let (mut nearest, newest) = (
+            vec![f64::INFINITY; self.data.rows()],
+            centres[centres.len() - 1],
+        );
+        let mut farthest = self.pass(&mut nearest, centres, &[newest])?[0].1;
+        let draws = (&mut recorded.stream.clone(), recorded.draws.len());
+        self.round(&mut nearest, newest, &mut farthest, draws)
+    }
+
+    /// The potentials of a round's candidates here, weighted for ties.
+    pub fn potentials(&self, round: &Round, centres: &[usize]) -> Result<Vec<f64>> {
+        let rows: Vec<_> = round.candidates.iter().map(|(row, _)| *row).collect();
+        let scores = self.pass(&mut vec![f64::INFINITY; self.data.rows()], centres, &rows)?;
+        Ok((0..rows.len())
+            .map(|index| scores[index].0 * tie_weight(index))
+            .collect())
+    }
+
+    /// Chooses a centre, and brings the squared distance of the `farthest` row up to date.
+    fn round(
+        &self,
+        nearest: &mut [f64],
+        newest: usize,
+        farthest: &mut f64,
+        (stream, trials): (&mut Stream, usize),
+    ) -> Result<Round> {
+        let (before, from_newest) = (stream.clone(), self.distance_from(newest)?);
+        let distance = |row: usize| nearest[row].min(from_newest(row));
+        let draws = (0..trials).map(|_| self.draw(distance, *farthest, stream.split()));
+        let draws = draws.collect::<Result<Vec<_>>>()?;
+        let mut rows = Vec::new();
+        for draw in &draws {
+            if !rows.contains(&draw.winner.row) {
+                rows.push(draw.winner.row);
+            }
+        }
+        let scores = self.pass(nearest, &[newest], &rows)?;
+        let candidates: Vec<_> = (0..rows.len())
+            .map(|i| (rows[i], scores[i].0 * tie_weight(i)))
+            .collect();
+        let best = (0..rows.len()).min_by(|a, b| candidates[*a].1.total_cmp(&candidates[*b].1));
+        let best = best.expect("there is a candidate");
+        *farthest = scores[best].1;
+        Ok(Round {
+            stream: before,
+            draws,
+            candidates,
+            best,
+        })
     }
 
     fn distance_from(&self, from: usize) -> Result<impl Fn(usize) -> f64> {
@@ -179,15 +229,15 @@ impl Place<'_> {
         Ok(draw)
     }
 
-    /// Folds the `newest` centre into `nearest`, and returns for each candidate the sum and the
+    /// Folds some centres into `nearest`, and returns for each candidate the sum and the
     /// largest of the squared distances to the nearest centre, were it one.
     fn pass(
         &self,
         nearest: &mut [f64],
-        newest: usize,
+        folded: &[usize],
         candidates: &[usize],
     ) -> Result<Vec<(f64, f64)>> {
-        let (data, points) = (self.data, [&[newest], candidates].concat());
+        let (data, points) = (self.data, [folded, candidates].concat());
         let mut panel = Panel::default();
         let centres = Centres::of_rows(
             data,
@@ -205,7 +255,7 @@ impl Place<'_> {
             nearest.chunks_mut(size).enumerate(),
             work,
             |(index, nearest)| {
-                Ok(vectorized!(simd => self.score(simd, &centres, &points, index * size, nearest)))
+                Ok(vectorized!(simd => self.score(simd, &centres, (&points, folded.len()), index * size, nearest)))
             },
         )?;
         let score = |candidate: usize| {
@@ -222,13 +272,13 @@ impl Place<'_> {
         &self,
         simd: S,
         centres: &Centres,
-        points: &[usize],
+        (points, folded): (&[usize], usize),
         start: usize,
         nearest: &mut [f64],
     ) -> Vec<(f64, f64)> {
         let stride = points.len() + 2;
         let mut staged = vec![[0.0; LANES]; stride * BATCH];
-        let mut scores = vec![[f64x8::splat(simd, 0.0); 2]; points.len() - 1];
+        let mut scores = vec![[f64x8::splat(simd, 0.0); 2]; points.len() - folded];
         for (first, nearest) in (start..)
             .step_by(BATCH * LANES)
             .zip(nearest.chunks_mut(BATCH * LANES))
@@ -251,12 +301,15 @@ impl Place<'_> {
             }
             for (nearest, block) in nearest.chunks_mut(LANES).zip(staged.chunks_exact(stride)) {
                 // Spare lanes hold 0, and so add nothing.
-                let least = kernels::load(simd, nearest, 0.0).min(block[2]);
+                let mut least = kernels::load(simd, nearest, 0.0);
+                for distance in &block[2..2 + folded] {
+                    least = least.min(*distance);
+                }
                 match nearest.first_chunk_mut() {
                     Some(full) => least.store_array(full),
                     None => nearest.copy_from_slice(&least.to_array()[..nearest.len()]),
                 }
-                for ([sum, most], distance) in scores.iter_mut().zip(&block[3..]) {
+                for ([sum, most], distance) in scores.iter_mut().zip(&block[2 + folded..]) {
                     let least = least.min(*distance);
                     (*sum, *most) = (*sum + least, most.max(least));
                 }

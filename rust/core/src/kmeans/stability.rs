@@ -1,8 +1,11 @@
 //! How far along a line k-means++ keeps choosing the same rows.
 
+use std::borrow::Cow;
+
 use super::blocks::{Centres, Rows};
 use super::judge::{Allowed, Assignment, Detail, Slide, Verdict};
-use super::seeding::{self, Draw, Round, Seeding};
+use super::seeding::{self, Draw, Place, Round, Seeding};
+use super::step::STEP_OVERHEAD;
 use crate::Result;
 use crate::intervals::Interval;
 use crate::kernels::Panel;
@@ -13,10 +16,21 @@ use crate::search::HORIZON;
 /// is only worth finding when the bounds give less than this many times that.
 const EXACT_BELOW: f64 = 4.0;
 
-/// Chords end this many times farther out than is needed now, to serve later probes too.
-const CHORD_REACH: f64 = 2.0;
+/// The share of a lead that a chord's sag may use up, which sets its length.
+const SAG: f64 = 0.7;
+
+/// About how often repeating a round, and finding its stretch, goes over the rows.
+const PASSES_PER_ROUND: usize = 4;
 
 impl Slide<'_> {
+    fn place(&self, offset: f64) -> Place<'_> {
+        Place {
+            data: self.data,
+            slide: Some((self, offset)),
+            exec: self.exec,
+        }
+    }
+
     /// The squared distance along the line from one row to any other.
     pub fn distance_from(&self, from: usize) -> Result<impl Fn(usize) -> Quadratic> {
         let column = self
@@ -36,57 +50,118 @@ impl Slide<'_> {
     }
 }
 
-/// A seeding that was made at `offset`, to be followed for about `reach` from 0.
-pub struct Stability<'a> {
-    pub slide: &'a Slide<'a>,
-    pub seeding: &'a Seeding,
-    pub offset: f64,
-    pub reach: f64,
+/// The starting rows of one run, followed along a line. A round is repeated only when its own
+/// stretch is left or an earlier centre changes.
+pub struct Follower<'a> {
+    recorded: &'a Seeding,
+    pub rows: Vec<usize>,
+    /// Where each round holds, given the centres before it.
+    stretches: Vec<Option<Interval>>,
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(recorded: &'a Seeding) -> Self {
+        Self {
+            recorded,
+            rows: recorded.rows.clone(),
+            stretches: vec![None; recorded.rounds.len()],
+        }
+    }
+
+    /// Whether the rows are those of the fit.
+    pub fn is_recorded(&self) -> bool {
+        self.rows == self.recorded.rows
+    }
+
+    /// Brings the rows up to an offset. Returns a stretch on which they hold, which need not go
+    /// past `reach` from 0, and whether they changed. Adds the rows judged to `work`.
+    pub fn advance(
+        &mut self,
+        slide: &Slide,
+        (offset, reach): (f64, f64),
+        work: &mut usize,
+    ) -> Result<(Interval, bool)> {
+        let (mut shared, mut changed) = (Interval::ALL, false);
+        for (index, recorded) in self.recorded.rounds.iter().enumerate() {
+            let known = self.stretches[index].filter(|known| !changed && known.contains(offset));
+            let stretch = match known {
+                Some(stretch) => stretch,
+                None => {
+                    let centres = &self.rows[..=index];
+                    let round = if offset == 0.0 && *centres == self.recorded.rows[..=index] {
+                        Cow::Borrowed(recorded)
+                    } else {
+                        *work += PASSES_PER_ROUND * (slide.data.rows() + STEP_OVERHEAD);
+                        Cow::Owned(slide.place(offset).repeat(recorded, centres)?)
+                    };
+                    let stability = Stability {
+                        slide,
+                        round: &round,
+                        centres,
+                        offset,
+                    };
+                    let stretch = stability.stretch(Interval::symmetric(reach))?;
+                    changed |= std::mem::replace(&mut self.rows[index + 1], round.chosen())
+                        != round.chosen();
+                    *self.stretches[index].insert(stretch)
+                }
+            };
+            shared = shared.intersect(stretch);
+        }
+        Ok((shared, changed))
+    }
+}
+
+/// A round that was played at `offset`, after some centres.
+struct Stability<'a> {
+    slide: &'a Slide<'a>,
+    round: &'a Round,
+    centres: &'a [usize],
+    offset: f64,
 }
 
 impl Stability<'_> {
-    /// A stretch around the offset on which the seeding is the same.
-    pub fn stretch(&self) -> Result<Interval> {
-        let mut stretch = Interval::ALL;
-        if self.seeding.rounds.is_empty() {
-            return Ok(stretch);
-        }
-        let (mut distances, data) = (Vec::new(), self.slide.data);
+    /// A stretch around the offset on which the round is the same; `wanted` is long enough.
+    fn stretch(&self, wanted: Interval) -> Result<Interval> {
+        let (data, pace) = (self.slide.data, self.slide.pace());
+        self.slide.exec.check()?;
         // Far out, steps must grow with the offset, or the search would never reach the horizon.
-        let travelled = self.offset.abs() * self.slide.pace();
+        let travelled = self.offset.abs() * pace;
         let far_leeway = if travelled > data.radius() {
             travelled / 8.0
         } else {
             0.0
         };
-        for (index, round) in self.seeding.rounds.iter().enumerate() {
-            self.slide.exec.check()?;
-            let (centres, chosen) = (&self.seeding.rows[..=index], self.seeding.rows[index + 1]);
-            let wanted = Interval::symmetric(self.reach).intersect(stretch);
-            let is_short = |found: Interval| found.intersect(wanted) != wanted;
-            distances.push(self.slide.distance_from(centres[index])?);
-            let mut rival_pace = None;
-            for draw in &round.draws {
-                if rival_pace.is_none() && draw.leeway < far_leeway {
-                    rival_pace = Some(self.potential(centres, self.offset, None)?.1.sqrt());
-                }
-                stretch = stretch.intersect(self.draw(draw, &distances, rival_pace));
+        let distances = self
+            .centres
+            .iter()
+            .map(|centre| self.slide.distance_from(*centre));
+        let distances = distances.collect::<Result<Vec<_>>>()?;
+        let (mut stretch, mut rival_pace) = (Interval::ALL, None);
+        for draw in &self.round.draws {
+            if rival_pace.is_none() && draw.leeway < far_leeway {
+                rival_pace = Some(self.potential(&[], None)?.1.sqrt());
             }
-            // Three ways to show that the same candidate wins, each dearer than the last.
-            let mut choice = self.within(self.choice_leeway(round, centres, chosen));
-            if is_short(choice) {
-                choice = choice.hull(self.choice_by_chords(round, centres, chosen)?);
-            }
-            let room =
-                (choice.high - self.offset).min(self.offset - choice.low) * self.slide.pace();
-            if is_short(choice)
-                && room < far_leeway.max(EXACT_BELOW * data.radius() / data.rows() as f64)
-            {
-                choice = choice.hull(self.exact_choice(round, centres, chosen)?);
-            }
-            stretch = stretch.intersect(choice);
+            stretch = stretch.intersect(self.draw(draw, &distances, rival_pace));
         }
-        Ok(stretch)
+        let rivals = self.round.candidates.iter().enumerate();
+        let rivals = rivals.filter(|(index, _)| *index != self.round.best);
+        let Some(second) = rivals.map(|(_, rival)| rival.1).min_by(f64::total_cmp) else {
+            return Ok(stretch);
+        };
+        // Three ways to show that the same candidate wins, each dearer than the last.
+        let (wanted, rows) = (wanted.intersect(stretch), data.rows() as f64);
+        let is_short = |found: Interval| found.intersect(wanted) != wanted;
+        let lead = (second - self.round.candidates[self.round.best].1) / rows;
+        let mut choice = self.choice_by_slopes(lead, second / rows);
+        if is_short(choice) && lead > 0.0 {
+            choice = choice.hull(self.choice_by_chords(2.0 * (SAG * lead).sqrt() / pace)?);
+        }
+        let room = (choice.high - self.offset).min(self.offset - choice.low) * pace;
+        if is_short(choice) && room < far_leeway.max(EXACT_BELOW * data.radius() / rows) {
+            choice = choice.hull(self.exact_choice()?);
+        }
+        Ok(stretch.intersect(choice))
     }
 
     /// The offsets at which no distance has changed by more than `leeway`.
@@ -132,109 +207,77 @@ impl Stability<'_> {
         stretch
     }
 
-    /// How much distances may change before another candidate could have the least potential.
-    fn choice_leeway(&self, round: &Round, centres: &[usize], chosen: usize) -> f64 {
-        let (slide, rows) = (self.slide, self.slide.data.rows() as f64);
-        let (mut least, mut second) = (0.0, f64::INFINITY);
-        for &(row, potential) in &round.candidates {
-            if row == chosen {
-                least = potential;
-            } else {
-                second = second.min(potential);
-            }
-        }
-        if second == f64::INFINITY {
-            return f64::INFINITY;
-        }
+    /// A stretch on which the best candidate keeps its `lead` over one with potential `second`,
+    /// both per row, from a bound on the slopes of all distances.
+    fn choice_by_slopes(&self, lead: f64, second: f64) -> Interval {
+        let (line, candidates) = (self.slide.line, self.round.candidates.iter());
         // A move of ε changes a squared distance by at most 2ε·gap + ε², where the gap is the part
         // of the distance that lies along the line, and the ε² only ever adds.
-        let points = centres
-            .iter()
-            .chain(round.candidates.iter().map(|(row, _)| row));
-        let outlying =
-            points.map(|row| (slide.line.projection[*row] - slide.line.cloud.mean).abs());
-        let gap = slide.line.cloud.deviation
-            + outlying.fold(0.0, f64::max)
-            + self.offset.abs() * slide.pace();
-        let (gap, lead) = (
-            2.0 * gap.min((second / rows).sqrt()),
-            (second - least) / rows,
-        );
-        lead / (gap + (gap * gap + lead).sqrt()).max(f64::MIN_POSITIVE)
+        let points = self.centres.iter().chain(candidates.map(|(row, _)| row));
+        let outlying = points.map(|row| (line.projection[*row] - line.cloud.mean).abs());
+        let gap = line.cloud.deviation + outlying.fold(0.0, f64::max);
+        let gap = 2.0 * (gap + self.offset.abs() * self.slide.pace()).min(second.sqrt());
+        self.within(lead / (gap + (gap * gap + lead).sqrt()).max(f64::MIN_POSITIVE))
     }
 
-    /// A stretch on which the chosen candidate keeps its lead, from the rivals' potentials at two
-    /// distant offsets. A potential is a sum of minima of parabolas, so it is concave but for the
-    /// bend of the steepest one, and cannot sag further than that below its chord.
-    fn choice_by_chords(
-        &self,
-        round: &Round,
-        centres: &[usize],
-        chosen: usize,
-    ) -> Result<Interval> {
-        let bend = self.slide.data.rows() as f64 * self.slide.pace().powi(2);
-        let candidates = round.candidates.iter().enumerate();
-        let (winner, rivals): (Vec<_>, Vec<_>) =
-            candidates.partition(|(_, (row, _))| *row == chosen);
-        let potential = |index: usize, offset| -> Result<Quadratic> {
-            let points = [centres, &[round.candidates[index].0]].concat();
-            Ok(self.potential(&points, offset, None)?.0 * seeding::tie_weight(index))
-        };
-        let least = potential(winner[0].0, self.offset)?;
-        let mut ends =
-            [-CHORD_REACH * self.reach, CHORD_REACH * self.reach].map(|end| end - self.offset);
+    /// The same, from the rivals' potentials `length` away on either side. A potential is a sum of
+    /// minima of parabolas, so it cannot sag below its chord by more than the steepest would.
+    fn choice_by_chords(&self, length: f64) -> Result<Interval> {
+        let (round, bend) = (
+            self.round,
+            self.slide.data.rows() as f64 * self.slide.pace().powi(2),
+        );
+        let least = self.potential(&[round.chosen()], None)?.0 * seeding::tie_weight(round.best);
+        let mut ends = [-length, length];
         for end in &mut ends {
-            for &(index, &(_, here)) in &rivals {
-                if *end == 0.0 {
-                    break;
-                }
-                let there = potential(index, self.offset + *end)?.constant;
+            let length = *end;
+            let there = self
+                .slide
+                .place(self.offset + length)
+                .potentials(round, self.centres)?;
+            for index in (0..there.len()).filter(|index| *index != round.best) {
+                let here = round.candidates[index].1;
                 let below = Quadratic {
                     constant: here,
-                    linear: (there - here) / *end - bend * *end,
+                    linear: (there[index] - here) / length - bend * length,
                     square: bend,
                 };
                 let holds = (below - least).holds_around(0.0);
-                *end = end.clamp(holds.low, holds.high);
+                *end = end.max(holds.low).min(holds.high);
             }
         }
         Ok(Interval::new(ends[0], ends[1]).shifted(self.offset))
     }
 
-    /// The stretch on which every row keeps its nearest centre, whichever candidate is added, and
-    /// the chosen candidate keeps its lead.
-    fn exact_choice(&self, round: &Round, centres: &[usize], chosen: usize) -> Result<Interval> {
+    /// The same, as far as every row keeps its nearest centre, whichever candidate is added.
+    fn exact_choice(&self) -> Result<Interval> {
         let mut allowed =
             Allowed::Stretch(Interval::symmetric(4.0 * HORIZON * self.slide.line.unit));
-        let (mut potentials, mut least) = (Vec::new(), Quadratic::default());
-        for (index, (candidate, _)) in round.candidates.iter().enumerate() {
-            let points = [centres, &[*candidate]].concat();
-            let potential = self.potential(&points, self.offset, Some(&mut allowed))?.0;
+        let mut potentials = Vec::new();
+        for (index, (candidate, _)) in self.round.candidates.iter().enumerate() {
+            let potential = self.potential(&[*candidate], Some(&mut allowed))?.0;
             potentials.push(potential * seeding::tie_weight(index));
-            if *candidate == chosen {
-                least = potentials[index];
-            }
         }
-        potentials
-            .into_iter()
-            .for_each(|potential| allowed.require(potential - least));
+        for potential in &potentials {
+            allowed.require(*potential - potentials[self.round.best]);
+        }
         Ok(allowed.hull().shifted(self.offset))
     }
 
-    /// The potential of some centres about an offset, were each row to keep its nearest one, and
-    /// the largest coefficient of τ² in it. Narrows `allowed` to where they do.
+    /// The potential about the offset with some rows `added` to the centres, were each row to keep
+    /// its nearest one, and the largest coefficient of τ² in it. Narrows `allowed` to where they do.
     fn potential(
         &self,
-        points: &[usize],
-        offset: f64,
+        added: &[usize],
         allowed: Option<&mut Allowed>,
     ) -> Result<(Quadratic, f64)> {
-        let (slide, mut panel) = (self.slide, Panel::default());
+        let (slide, points, mut panel) =
+            (self.slide, [self.centres, added].concat(), Panel::default());
         let courses: Vec<_> = points.iter().map(|row| slide.course(*row)).collect();
         let assignment = Assignment {
-            centres: Centres::of_rows(slide.data, Some(slide), points, &mut panel)?,
+            centres: Centres::of_rows(slide.data, Some(slide), &points, &mut panel)?,
             courses: &courses,
-            offset,
+            offset: self.offset,
         };
         let mut verdict = Verdict {
             labels: Vec::new(),
