@@ -3,8 +3,10 @@
 import resource
 import subprocess
 import sys
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,11 @@ import postclust as pc
 SHAPES = [(150, 10, 3), (10_000, 50, 5), (100_000, 20, 5), (1_000_000, 50, 10)]
 PBMC_ROWS = [291, 211, 104, 244]
 Row = list[object]
+
+
+def once(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
 
 
 def peer(n_clusters: int, **options: Any) -> Any:
@@ -92,6 +99,7 @@ def default() -> None:
 
     def row(n: int, q: int, k: int) -> Row:
         X, seeds = gaussian_clusters(n, q, k), range(10 if n < 1e6 else 3)
+        peer(k).fit(X[:100])
         ours = best_time(lambda: [pc.KMeans(k, random_state=s).fit(X).test(0, 1) for s in seeds])
         theirs = best_time(lambda: [peer(k, random_state=s).fit(X) for s in seeds], 0.1)
         times = duration(ours / len(seeds)), duration(theirs / len(seeds))
@@ -108,19 +116,13 @@ def noise() -> None:
         ratios, loose = [], 0
         for seed in range(40):
             X = gaussian_clusters(n, q, k, 0, seed)
-            fit = pc.KMeans(k).fit(X)
-            if fit.converged_ and len(ratios) < 9:
-                loose += bool(fit.test(0, 1).note)
-                fitting = best_time(lambda X=X: pc.KMeans(k).fit(X), 0.01, settle=False)
-                both = best_time(lambda X=X: pc.KMeans(k).fit(X).test(0, 1), 0.01, settle=False)
-                ratios.append(both / fitting - 1)
-        return [
-            f"{n:,} × {q}, {k}",
-            len(ratios),
-            f"{np.median(ratios):.1f}",
-            f"{max(ratios):.1f}",
-            loose,
-        ]
+            if len(ratios) < (9 if n * q < 5e5 else 3) and (fit := pc.KMeans(k).fit(X)).converged_:
+                fitting = best_time(partial(pc.KMeans(k).fit, X), 0.02, settle=False)
+                result, testing = once(partial(fit.test, 0, 1))
+                ratios.append(testing / fitting)
+                loose += bool(result.note)
+        spread = [f"{value:.0f}" for value in np.percentile(ratios, [50, 100])]
+        return [f"{n:,} × {q}, {k}", len(ratios), *spread, loose]
 
     header = ["n × q, K", "converged fits", "median test ÷ fit", "worst", "not within rtol"]
     shapes = [(1_000, 10, 3), (10_000, 10, 3), (100_000, 10, 3), (1_000, 50, 5), (10_000, 50, 5)]
@@ -131,12 +133,16 @@ def table_row(name: str, X: Any, k: int, rows: list[int] | None) -> Row:
     def table(**options: Any) -> pc.Table:
         return pc.KMeans(k, init=rows or "k-means++").fit(X).test_features(**options)
 
-    found = table()
-    ours, intervals = best_time(table), best_time(lambda: table(confidence_level=0.95))
+    found, ours = once(table)
+    # A table that takes long is timed once, and its intervals on a tenth of the features.
+    some = {"features": slice(X.shape[1] // 10)} if ours > 10 else {}
+    without = best_time(lambda: table(**some))
+    intervals = best_time(lambda: table(confidence_level=0.95, **some))
+    ours = ours if some else without
     start = {"init": X[rows], "n_init": 1, "tol": 0} if rows else {"random_state": 0}
     theirs = best_time(lambda: peer(k, **start).fit(X))
     loose = sum("budget" in note for note in found["note"])
-    ratios = f"{ours / theirs:.1f}", f"{intervals / ours:.2f}"
+    ratios = f"{ours / theirs:.0f}", f"{intervals / without:.2f}"
     return [name, f"{len(found):,}", duration(ours), duration(theirs), *ratios, loose]
 
 

@@ -100,7 +100,9 @@ def options() -> Iterator[Row]:
     for size in [20, n]:
         calls = partial(fit.predict, X[:size]), partial(peer.predict, X[:size])
         yield timed(f"predict: {size:,} rows", calls[0], "scikit-learn", calls[1])
-    yield timed("estimate_covariance", lambda: pc.estimate_covariance(X), "NumPy", lambda: np.cov(X.T))
+    yield timed(
+        "estimate_covariance", lambda: pc.estimate_covariance(X), "NumPy", lambda: np.cov(X.T)
+    )
 
     banded = sparse.diags_array([0.3, 1.0, 0.3], offsets=[-1, 0, 1], shape=(n, n))
     tests: dict[str, Callable[[], Any]] = {

@@ -7,6 +7,8 @@ use crate::selection::{Explorer, Truncation};
 
 /// A distance from the estimate past which an interval counts as unbounded.
 const UNBOUNDED: f64 = 1e18;
+/// In standard errors: just past the end of an interval that is not truncated.
+const FIRST_DISTANCE: f64 = 4.0;
 const END_TOLERANCE: f64 = 1e-10;
 const MAX_ROOT_STEPS: usize = 100;
 /// Far from the true end, it is enough to learn that the p-value is this far below α, in logs.
@@ -20,13 +22,18 @@ pub fn sharpen(explorer: &mut dyn Explorer, law: &Law, alpha: f64) -> Result<Int
     let mut ends = [0.0; 2];
     for (end, sign) in ends.iter_mut().zip([1.0, -1.0]) {
         let mut distance = reach(explorer.truncation(), law, alpha, sign);
+        // Work outwards: what is learnt near the statistic usually brings the end much closer.
+        let mut limit = FIRST_DISTANCE;
         for _ in 0..MAX_ROUNDS {
-            // An unbounded end is owed to the set's side that faces it, so look just there.
-            let at_end = law.seen_from(sign * distance.min(UNBOUNDED.sqrt()));
-            if !explorer.refine(&at_end, alpha.ln() - CLEARLY_REJECTED)? {
+            let at_end = law.seen_from(sign * distance.min(limit));
+            if explorer.refine(&at_end, alpha.ln() - CLEARLY_REJECTED)? {
+                distance = reach(explorer.truncation(), law, alpha, sign);
+            } else if distance <= limit || limit > UNBOUNDED.sqrt() {
                 break;
             }
-            distance = reach(explorer.truncation(), law, alpha, sign);
+            if distance > limit {
+                limit *= 8.0;
+            }
         }
         *end = law.statistic() - sign * distance;
     }
