@@ -65,6 +65,26 @@ def assert_set_is(result, selected, points=40):
             assert selected(t) == np.any((ends[:, 0] <= t) & (t <= ends[:, 1])), (t, z, ends)
 
 
+def assert_is_coherent(result):
+    """Check what holds of every result, however awkward its input."""
+    if np.isnan(result.pvalue):
+        assert "does not vary" in result.note
+        return
+    low, high = result.pvalue_bounds
+    assert 0 <= low <= high == result.pvalue <= 1
+    assert 0 <= result.naive_pvalue <= 1
+    assert np.isfinite(result.log_pvalue)
+    assert 0 <= result.stderr < np.inf
+    ends = result.truncation
+    assert np.all(np.diff(ends.ravel()) >= 0)
+    assert np.any((ends[:, 0] <= result.statistic) & (result.statistic <= ends[:, 1]))
+    if np.ndim(result.difference) == 0:
+        low, high = result.confidence_interval()
+        rounding = 1e-12 * abs(result.difference)
+        assert low - rounding <= result.difference <= high + rounding
+        assert low <= 0 <= high or result.pvalue < 0.05
+
+
 def is_uniform(pvalues):
     """Whether p-values pass as uniform, overall and at the 5% level."""
     rejected = int(np.sum(np.asarray(pvalues) <= 0.05))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import (
     ar1_matrix,
+    assert_is_coherent,
     assert_matches_reference,
     assert_set_is,
     blobs,
@@ -205,11 +206,7 @@ def check_awkward_case(seed):
     assert len(set(fit.labels_)) == k
     variance = float(X.var(axis=0).max())
     for result in [fit.test(0, k - 1, cov=variance), fit.test(1, "rest", features=0)]:
-        if np.isnan(result.pvalue):
-            assert result.note
-        else:
-            assert 0 <= result.pvalue_bounds[0] <= result.pvalue <= 1
-            assert any(low <= result.statistic <= high for low, high in result.truncation)
+        assert_is_coherent(result)
     return True
 
 

@@ -1,4 +1,5 @@
 import pickle
+import re
 import warnings
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from matrices import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from peers import PYRIEMANN
-from support import assert_same_at_every_simd_level
+from support import assert_is_coherent, assert_same_at_every_simd_level
 
 from postclust import ConvergenceWarning, HPDKMeans, hpd
 from postclust._matrices import as_subjects
@@ -309,7 +310,7 @@ def test_predict_needs_a_fit_and_its_shape(rng):
 
 
 def check_random_fit(seed):
-    """Any shape, scale, condition and duplicates give a coherent fit or a clear error."""
+    """Any shape, scale, condition and duplicates give a coherent fit and test, or a clear error."""
     rng = np.random.default_rng(seed)
     subjects, d, is_complex = rng.integers(1, 40), rng.integers(1, 7), seed % 2
     if rng.random() < 0.3 and d > 1:
@@ -347,6 +348,14 @@ def check_random_fit(seed):
     distances = fit.transform(X)
     own = distances[np.arange(subjects), fit.labels_]
     assert not fit.converged_ or (own <= distances.min(axis=1) + 1e-3 * distances.max()).all()
+    refusal = ""
+    try:
+        assert_is_coherent(fit.test(0, "rest", rng.choice([None, 0]), budget=20))
+    except ValueError as error:
+        refusal = str(error)
+    assert not refusal or re.search(
+        "at least 2 clusters|too few rows|no subject's nearest", refusal
+    )
 
 
 def test_random_fits_are_coherent():

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from support import ar1_matrix, blobs, holds_level, is_uniform, line, random_covariance
+from support import (
+    ar1_matrix,
+    assert_is_coherent,
+    blobs,
+    holds_level,
+    is_uniform,
+    line,
+    random_covariance,
+)
 
 import postclust as pc
 
@@ -173,12 +181,7 @@ def test_odd_inputs_give_sound_results():
         cov = [None, scale**2 * 10.0 ** rng.integers(-12, 12)][rng.integers(2)]
         options = {"cov": cov, "budget": int(rng.integers(20, 80))}
         result = pc.CustomClustering(ward).fit(X).test(0, 1, [None, 0][rng.integers(2)], **options)
-        if "does not vary" in result.note:
-            continue
-        low, high = result.pvalue_bounds
-        assert 0 <= low <= high <= 1
-        assert 0 <= result.stderr < np.inf
-        assert any(start <= result.statistic <= end for start, end in result.truncation)
-        if isinstance(result.difference, float):
+        assert_is_coherent(result)
+        if result.df and isinstance(result.difference, float):
             low, high = result.confidence_interval()
             assert low <= result.difference <= high

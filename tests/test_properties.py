@@ -7,7 +7,7 @@ import os
 
 import numpy as np
 import pytest
-from support import random_covariance
+from support import assert_is_coherent, random_covariance
 
 import postclust as pc
 
@@ -52,21 +52,7 @@ def check(seed):
     model = pc.KMeans(k, init, pick(rng, 1, 1, 3), pick(rng, 1, 300, 300), seed).fit(X)
     assert len(np.unique(model.labels_)) == k
     result = model.test(0, pick(rng, 1, "rest"), **awkward_options(rng, X))
-    if np.isnan(result.pvalue):
-        assert "does not vary" in result.note
-        return
-    low, high = result.pvalue_bounds
-    assert 0 <= low <= high == result.pvalue <= 1
-    assert 0 <= result.naive_pvalue <= 1
-    assert np.isfinite(result.log_pvalue)
-    ends = result.truncation
-    assert np.all(np.diff(ends.ravel()) >= 0)
-    assert np.any((ends[:, 0] <= result.statistic) & (result.statistic <= ends[:, 1]))
-    if np.ndim(result.difference) == 0:
-        low, high = result.confidence_interval()
-        rounding = 1e-12 * abs(result.difference)
-        assert low - rounding <= result.difference <= high + rounding
-        assert low <= 0 <= high or result.pvalue < 0.05
+    assert_is_coherent(result)
 
 
 @pytest.mark.parametrize("first", range(0, CASES, 250))
