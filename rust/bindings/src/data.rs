@@ -5,6 +5,7 @@ use std::sync::Arc;
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use postclust_core::data::Data;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use crate::runtime::{run, to_python};
 
@@ -56,10 +57,8 @@ impl PyData {
         Ok(Self(Arc::new(data)))
     }
 
-    fn __getnewargs__<'py>(
-        this: &Bound<'py, Self>,
-    ) -> PyResult<(Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>)> {
-        Ok((Self::values(this)?, this.get().origin(this.py())))
+    fn __getnewargs__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
+        (Self::values(this)?, this.get().origin(this.py())).into_pyobject(this.py())
     }
 
     /// A read-only view of the rows, relative to `origin`.
