@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arguments import RandomState, check_integer, check_threads
+from ._arguments import RandomState, check_integer, check_size, check_threads
 from ._estimator import ConvergenceWarning
 from ._inference import Fitted
 from ._inputs import align_columns, as_matrix, load_data, not_finite
@@ -83,6 +83,7 @@ class KMeans(Testable):
         threads = check_threads(self.n_threads)
         data, names = load_data(X, "X", threads)
         runs = check_runs(self, n_clusters, check_init(self.init, n_clusters, data.shape[0]))
+        check_size("the record of the restarts", 16 * (runs[2] - 1) * data.shape[0], "lower n_init")
         engine = _core.KMeansEngine(data, runs, threads)
         self.cluster_centers_, self.inertia_, self.n_iter_, self.converged_ = engine.summary()
         self._engine = engine

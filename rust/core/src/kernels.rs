@@ -118,13 +118,24 @@ impl Panel {
                 accumulate::<S, 4>(simd, group, &rows[..4], &mut sums[..4]);
                 accumulate::<S, 4>(simd, group, &rows[4..], &mut sums[4..]);
             }
-            // A loop of fixed length keeps the vectors in registers.
-            for (point, sums) in transpose(sums).into_iter().enumerate() {
-                if let Some(out) = out.get_mut(point) {
-                    sums.store_array(out);
-                }
-            }
+            // Written as a loop, this passes the vectors through memory, and stalls on them.
+            let [a, b, c, d, e, f, g, h] = transpose(sums);
+            store(a, out.first_mut());
+            store(b, out.get_mut(1));
+            store(c, out.get_mut(2));
+            store(d, out.get_mut(3));
+            store(e, out.get_mut(4));
+            store(f, out.get_mut(5));
+            store(g, out.get_mut(6));
+            store(h, out.get_mut(7));
         }
+    }
+}
+
+#[inline(always)]
+fn store<S: Simd>(vector: f64x8<S>, out: Option<&mut [f64; LANES]>) {
+    if let Some(out) = out {
+        vector.store_array(out);
     }
 }
 

@@ -220,7 +220,8 @@ impl Walker<'_> {
         let mut open = Vec::new();
         for (index, track) in self.tracks.iter_mut().enumerate() {
             let run = &track.start.run;
-            for step in (0..run.steps.len()).rev() {
+            // The first step is the likeliest to rule out distant parts, which slow the others.
+            for step in 0..run.steps.len() {
                 let reach = track.replay.settled_reach(run, step);
                 open.push((
                     index,

@@ -1,6 +1,7 @@
 //! The rows of a recorded step that are nearest to changing label.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::blocks::{self, Rows};
 use super::boundary::Boundary;
@@ -13,6 +14,8 @@ use crate::{Result, vectorized};
 
 /// Each wider frontier holds this many times more rows.
 const WIDENING: usize = 6;
+/// Building a screen costs about as much as judging its rows this many times.
+const SCREEN_COST: usize = 8;
 /// Frontiers of one width take at most about this much over all steps.
 const MAX_BYTES: usize = 1 << 28;
 
@@ -23,6 +26,8 @@ pub struct Frontier {
     pub rows: Vec<u32>,
     pub labels: Vec<u32>,
     pub slacks: Vec<f64>,
+    /// How many of its rows were judged without a screen.
+    pub judged: AtomicUsize,
     boundary: OnceLock<Option<Boundary>>,
     wider: OnceLock<Box<Frontier>>,
 }
@@ -72,13 +77,17 @@ impl Run {
         Ok(Some(frontier))
     }
 
-    /// The screen for one of a step's frontiers, if one is worth keeping and there is room.
+    /// The screen for one of a step's frontiers, once the rows that were judged for want of it
+    /// have cost about as much as building it, and if there is room.
     pub fn boundary<'a>(
         &self,
         slide: &Slide,
         step: usize,
         frontier: &'a Frontier,
     ) -> Result<Option<&'a Boundary>> {
+        if frontier.judged.load(Ordering::Relaxed) < SCREEN_COST * frontier.rows.len() {
+            return Ok(None);
+        }
         let file = || Boundary::new(slide, frontier, self.centres(step));
         Ok(cached(&frontier.boundary, file)?.as_ref())
     }

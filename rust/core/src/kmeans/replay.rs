@@ -75,7 +75,6 @@ impl<'a> Replay<'a> {
             before: None,
             offset: 0.0,
             reach: reach.min(allowed.hull().reach()).max(f64::MIN_POSITIVE),
-            screen: false,
         };
         self.stepper.take(request, allowed, &mut self.spare)
     }
@@ -107,7 +106,6 @@ impl<'a> Replay<'a> {
                     before,
                     offset,
                     reach,
-                    screen: true,
                 };
                 let mut allowed = Allowed::Stretch(Interval::symmetric(far + 2.0 * offset.abs()));
                 self.stepper.take(request, &mut allowed, &mut self.spare)?;

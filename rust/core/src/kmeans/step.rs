@@ -1,6 +1,7 @@
 //! One step of Lloyd's algorithm on a line, as a difference from a recorded step.
 
 use std::borrow::Cow;
+use std::sync::atomic::Ordering;
 
 use super::blocks::{self, Centres, Rows};
 use super::boundary::{Disturbance, Sieve};
@@ -36,8 +37,6 @@ pub struct Request<'a> {
     pub offset: f64,
     /// The distance from 0 within which skipped rows must keep their labels.
     pub reach: f64,
-    /// Whether the step will be taken often enough to repay building a screen.
-    pub screen: bool,
 }
 
 /// Takes steps of one run on one line.
@@ -159,8 +158,9 @@ impl<'a> Stepper<'a> {
         slide.exec.check()?;
         self.place_centres(run, step, before, slide.pairs.is_none());
         let mut refilling = !run.steps[anchor].refills.is_empty();
-        let mut skipping =
-            slide.pairs.is_none() && !refilling && self.select(Request { before, ..request })?;
+        let mut skipping = slide.pairs.is_none()
+            && !refilling
+            && self.select(Request { before, ..request }, allowed)?;
         let centres = if let Some(pairs) = slide.pairs {
             let recorded = run.columns(slide.data, anchor, slide.exec)?.chunks(rows);
             self.columns.resize(recorded.len() * rows, 0.0);
@@ -229,7 +229,7 @@ impl<'a> Stepper<'a> {
 
     /// Lists the rows that can differ from the recorded step, and their labels there. False if
     /// that may be any row.
-    fn select(&mut self, request: Request) -> Result<bool> {
+    fn select(&mut self, request: Request, allowed: &Allowed) -> Result<bool> {
         let Request {
             run, before, reach, ..
         } = request;
@@ -248,8 +248,8 @@ impl<'a> Stepper<'a> {
             ..
         } = frontier;
         self.work += rows.len() / FRONTIER_ROWS_PER_JUDGED;
-        let boundary = request
-            .screen
+        // A screen would leave the distant parts of a whole set depending on whether it was built.
+        let boundary = matches!(allowed, Allowed::Stretch(_))
             .then(|| run.boundary(&self.slide, anchor, frontier));
         let positions = &mut self.rows;
         if let Some(boundary) = boundary.transpose()?.flatten() {
@@ -266,6 +266,9 @@ impl<'a> Stepper<'a> {
             vectorized!(simd => boundary.screen(simd, &change, sieve, positions));
         } else {
             vectorized!(simd => blocks::select_below(simd, slacks, slack, 0, positions));
+            frontier
+                .judged
+                .fetch_add(positions.len(), Ordering::Relaxed);
         }
         self.labels.clear();
         self.labels
