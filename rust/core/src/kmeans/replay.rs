@@ -8,7 +8,6 @@ use super::run::{Members, Run};
 use super::step::{Clusters, Request, Stepper};
 use crate::Result;
 use crate::intervals::Interval;
-use crate::search::HORIZON;
 
 /// The mean rate of each cluster after each step of a run: what a comparison's lines share.
 pub fn mean_rates(run: &Run, rates: &[f64]) -> Vec<f64> {
@@ -80,14 +79,14 @@ impl<'a> Replay<'a> {
     }
 
     /// Runs at an offset, and returns the last step, whether it converged, and the stretch on which
-    /// every step is the same. That may be cut short at `reach` from 0.
+    /// every step is the same. That ends at most `reach` from 0.
     pub fn run_at(
         &mut self,
         run: &Run,
         (offset, reach): (f64, f64),
         max_iter: usize,
     ) -> Result<(usize, bool, Interval)> {
-        let far = 2.0 * HORIZON * self.stepper.slide.line.unit;
+        self.stepper.slide.exec.check()?;
         let (mut shared, mut step) = (Interval::ALL, 0);
         loop {
             self.states
@@ -107,7 +106,7 @@ impl<'a> Replay<'a> {
                     offset,
                     reach,
                 };
-                let mut allowed = Allowed::Stretch(Interval::symmetric(far + 2.0 * offset.abs()));
+                let mut allowed = Allowed::Stretch(Interval::symmetric(reach).shifted(-offset));
                 self.stepper.take(request, &mut allowed, &mut self.spare)?;
                 state.stretch = Some(allowed.hull().shifted(offset));
                 std::mem::swap(&mut state.clusters, &mut self.spare);

@@ -9,12 +9,13 @@ use super::frontier::Frontier;
 use super::judge::{Allowed, Assignment, Course, Detail, Slide, Verdict};
 use super::lloyd;
 use super::run::{Members, Move, Run};
-use crate::intervals::Interval;
 use crate::kernels::{self, Panel};
 use crate::{Result, vectorized};
 
 /// The set-up of a step, in rows judged.
 pub const STEP_OVERHEAD: usize = 64;
+/// Small steps take less time than reading the clock for an interrupt warrants.
+const STEPS_PER_CHECK: usize = 16;
 /// A frontier costs about as much as judging one in this many of its rows. Work is counted so,
 /// and not as it is done, since results must not depend on which screens there was room for.
 const FRONTIER_ROWS_PER_JUDGED: usize = 16;
@@ -155,7 +156,9 @@ impl<'a> Stepper<'a> {
         let (slide, anchor) = (self.slide, step.min(run.last()));
         let (rows, features) = slide.data.view().dim();
         let before = request.before.filter(|before| !before.moves.is_empty());
-        slide.exec.check()?;
+        if step % STEPS_PER_CHECK == STEPS_PER_CHECK - 1 {
+            slide.exec.check()?;
+        }
         self.place_centres(run, step, before, slide.pairs.is_none());
         let mut refilling = !run.steps[anchor].refills.is_empty();
         let mut skipping = slide.pairs.is_none()
@@ -191,9 +194,6 @@ impl<'a> Stepper<'a> {
             courses: &self.courses,
             offset,
         };
-        if let (Allowed::Stretch(stretch), true) = (&mut *allowed, skipping) {
-            *stretch = Interval::symmetric(reach).shifted(-offset);
-        }
         loop {
             let (judged, recorded) = match skipping {
                 true => (Rows::Listed(&self.rows), Cow::Borrowed(&self.labels[..])),
