@@ -19,6 +19,9 @@ use crate::{Result, vectorized};
 /// The blocks that are staged at a time.
 pub const BATCH: usize = 16;
 
+/// An end this many times nearer to 0 than the judged offset has lost four digits to rounding.
+const SIGHT: f64 = 100.0;
+
 /// The data on a line.
 #[derive(Clone, Copy)]
 pub struct Slide<'a> {
@@ -218,6 +221,15 @@ impl Slide<'_> {
     /// The most that the distance between a row and a centre changes per unit of offset.
     pub fn pace(&self) -> f64 {
         self.line.speed * self.spread.rate
+    }
+
+    /// Where ends that were found from an offset keep their digits: from far out, not near 0.
+    pub fn in_sight(&self, offset: f64) -> Interval {
+        match offset / SIGHT {
+            near if near.abs() < (self.line.unit / SIGHT).min(1.0) => Interval::ALL,
+            near if near > 0.0 => Interval::new(near, f64::INFINITY),
+            near => Interval::new(f64::NEG_INFINITY, near),
+        }
     }
 
     /// The most slack that a row loses within `reach` of 0.

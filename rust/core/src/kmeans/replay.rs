@@ -108,7 +108,8 @@ impl<'a> Replay<'a> {
                 };
                 let mut allowed = Allowed::Stretch(Interval::symmetric(reach).shifted(-offset));
                 self.stepper.take(request, &mut allowed, &mut self.spare)?;
-                state.stretch = Some(allowed.hull().shifted(offset));
+                let sight = self.stepper.slide.in_sight(offset);
+                state.stretch = Some(allowed.hull().shifted(offset).intersect(sight));
                 std::mem::swap(&mut state.clusters, &mut self.spare);
                 if state.clusters.members != self.spare.members {
                     next.stretch = None;

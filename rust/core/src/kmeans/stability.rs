@@ -103,7 +103,7 @@ impl<'a> Follower<'a> {
                     let stretch = stability.stretch(Interval::symmetric(reach))?;
                     changed |= std::mem::replace(&mut self.rows[index + 1], round.chosen())
                         != round.chosen();
-                    *self.stretches[index].insert(stretch)
+                    *self.stretches[index].insert(stretch.intersect(slide.in_sight(offset)))
                 }
             };
             shared = shared.intersect(stretch);
