@@ -1,17 +1,14 @@
 """k-means and its tests beside scikit-learn: `python benches/kmeans.py [part ...]`."""
 
 import resource
-import subprocess
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import best_time, duration, gaussian_clusters, print_table
+from common import best_time, duration, gaussian_clusters, output_of, print_table, run_parts
 
 import postclust as pc
 
@@ -69,11 +66,11 @@ def memory() -> None:
 
     def row(separation: float, default: bool) -> Row:
         code = f"import kmeans; print(kmeans.extra_memory({separation}, {default}))"
-        extra = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent)
+        extra = output_of(code)
         return [
             "default" if default else "path",
             "yes" if separation else "no",
-            extra.decode().strip(),
+            extra,
         ]
 
     cases = [(4.5, False), (0, False), (4.5, True)]
@@ -212,6 +209,4 @@ PARTS = [path, path_large, memory, default, noise, pbmc, table_large, quality]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pc.ConvergenceWarning)
-    parts = {part.__name__: part for part in PARTS}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts({part.__name__: part for part in PARTS})

@@ -1,6 +1,5 @@
 """Every public call on shapes that nothing was tuned to: `python benches/sweep.py [part ...]`."""
 
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,7 +9,7 @@ import hierarchy
 import hpd
 import numpy as np
 import pandas as pd
-from common import best_time, duration, gaussian_clusters, print_table
+from common import best_time, duration, gaussian_clusters, print_table, run_parts
 from scipy import sparse
 from sklearn import datasets
 from sklearn.cluster import KMeans as PeerKMeans
@@ -135,7 +134,15 @@ def options() -> Iterator[Row]:
         yield timed(case, test, "our fit", lambda: pc.KMeans(k).fit(X))
 
 
-PARTS: dict[str, Callable[[], Iterator[Row]]] = {
+def show(rows: Callable[[], Iterator[Row]]) -> None:
+    cells = (
+        [case, duration(ours), peer, duration(theirs), f"{ours / theirs:.2f}"]
+        for case, ours, peer, theirs in rows()
+    )
+    print_table(["case", "postclust", "peer", "its time", "ratio"], cells)
+
+
+PARTS = {
     "path": path,
     "default": default,
     "options": options,
@@ -145,9 +152,4 @@ PARTS: dict[str, Callable[[], Iterator[Row]]] = {
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in sys.argv[1:] or PARTS:
-        cells = (
-            [case, duration(ours), peer, duration(theirs), f"{ours / theirs:.2f}"]
-            for case, ours, peer, theirs in PARTS[part]()
-        )
-        print_table(["case", "postclust", "peer", "its time", "ratio"], cells)
+    run_parts({name: partial(show, rows) for name, rows in PARTS.items()})
