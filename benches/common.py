@@ -59,9 +59,9 @@ def output_of(code: str) -> str:
     return subprocess.check_output(command, cwd=Path(__file__).parent, text=True).strip()
 
 
-def run_parts(parts: Mapping[str, Callable[[], None]], default: Iterable[str] = ()) -> None:
-    """Run the parts named on the command line, or else the `default` ones, or else all."""
+def run_parts(parts: Mapping[str, Callable[[], None]]) -> None:
+    """Run the parts named on the command line, or else all."""
     if unknown := set(sys.argv[1:]) - set(parts):
         sys.exit(f"there is no part {unknown.pop()!r}; the parts are {', '.join(parts)}")
-    for name in sys.argv[1:] or default or parts:
+    for name in sys.argv[1:] or parts:
         parts[name]()

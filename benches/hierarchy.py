@@ -1,6 +1,6 @@
 """AgglomerativeClustering beside fastcluster.
 
-    python benches/hierarchy.py [speed] [table] [memory] [sweep]
+    python benches/hierarchy.py [speed] [table] [memory]
 
 Our time is a fit and one test. fastcluster's is its faster routine building the tree alone.
 """
@@ -131,14 +131,5 @@ def sweep_rows() -> Iterator[tuple[str, float, str, float]]:
             yield f"{name(method)}: {case}", ours, "fastcluster", theirs
 
 
-def sweep() -> None:
-    rows = (
-        [case, duration(ours), duration(theirs), f"{ours / theirs:.2f}"]
-        for case, ours, _, theirs in sweep_rows()
-    )
-    print_table(["case", "fit + test", "fastcluster", "ratio"], rows)
-
-
 if __name__ == "__main__":
-    parts = {"speed": speed, "table": table, "memory": memory, "sweep": sweep}
-    run_parts(parts, default=["speed", "table", "memory"])
+    run_parts({part.__name__: part for part in [speed, table, memory]})

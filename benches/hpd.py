@@ -1,7 +1,6 @@
 """Matrix clustering, means and distances beside pyRiemann and NumPy.
 
 python benches/hpd.py [riemannian] [flat] [mean] [pairwise] [fuzzy] [memory]
-python benches/hpd.py sweep
 """
 
 import time
@@ -291,13 +290,6 @@ def sweep_rows() -> Iterator[Row]:
     yield row(f"HPDKMeans, sequences of 32, {describe(X)}", beside_numpy(X, 3, 1.0), "NumPy")
 
 
-def sweep_table() -> None:
-    print_table(
-        ["case", "peer", "postclust", "peer's time", "faster by"],
-        ([case, peer, *cells((ours, theirs))] for case, ours, peer, theirs in sweep_rows()),
-    )
-
-
 TABLES: dict[str, Callable[[], None]] = {
     "riemannian": riemannian_table,
     "flat": lambda: metric_table("k-means", list(PEER_NAMES)[1:], clustering),
@@ -310,4 +302,4 @@ TABLES: dict[str, Callable[[], None]] = {
 }
 
 if __name__ == "__main__":
-    run_parts(TABLES | {"sweep": sweep_table}, default=TABLES)
+    run_parts(TABLES)

@@ -7,6 +7,10 @@ use fearless_simd::{f64x8, prelude::*};
 /// The lanes of a vector, and so the rows of a block.
 pub const LANES: usize = 8;
 
+/// So few points of at least so many features are compared faster with the lanes across features.
+const MAX_SPARE_POINTS: usize = 3;
+const MIN_SPARE_FEATURES: usize = 32;
+
 /// Up to eight values as a vector, with `fill` in the lanes past their end.
 #[inline(always)]
 pub fn load<S: Simd>(simd: S, values: &[f64], fill: f64) -> f64x8<S> {
@@ -71,6 +75,8 @@ pub struct Panel {
     lanes: Vec<[f64; LANES]>,
     points: usize,
     features: usize,
+    /// Wide points past the last full vector, if too few to be worth one, stored as plain rows.
+    spare: Vec<f64>,
 }
 
 impl Panel {
@@ -83,18 +89,23 @@ impl Panel {
 
     /// Replaces all points, reusing the memory.
     pub fn reset<'a>(&mut self, points: impl ExactSizeIterator<Item = &'a [f64]>, features: usize) {
-        (self.points, self.features) = (points.len(), features);
-        (self.lanes).resize(points.len().div_ceil(LANES) * features, [0.0; LANES]);
+        let spare = points.len() % LANES;
+        let spare = if spare <= MAX_SPARE_POINTS && features >= MIN_SPARE_FEATURES {
+            spare
+        } else {
+            0
+        };
+        (self.points, self.features) = (points.len() - spare, features);
+        (self.lanes).resize(self.points.div_ceil(LANES) * features, [0.0; LANES]);
+        self.spare.clear();
         for (index, point) in points.enumerate() {
-            self.set(index, point);
-        }
-    }
-
-    /// Replaces one point.
-    pub fn set(&mut self, index: usize, point: &[f64]) {
-        let group = &mut self.lanes[index / LANES * self.features..];
-        for (lanes, value) in group.iter_mut().zip(point) {
-            lanes[index % LANES] = *value;
+            if index >= self.points {
+                self.spare.extend_from_slice(point);
+                continue;
+            }
+            for (lanes, value) in self.lanes[index / LANES * features..].iter_mut().zip(point) {
+                lanes[index % LANES] = *value;
+            }
         }
     }
 
@@ -129,7 +140,34 @@ impl Panel {
             store(g, out.get_mut(6));
             store(h, out.get_mut(7));
         }
+        for (point, out) in self
+            .spare
+            .chunks_exact(self.features)
+            .zip(&mut out[self.points..])
+        {
+            across_features(simd, point, &rows).store_array(out);
+        }
     }
+}
+
+/// The squared distances from one point, of at least eight features, to eight rows.
+#[inline(always)]
+fn across_features<S: Simd>(simd: S, point: &[f64], rows: &[&[f64]; LANES]) -> f64x8<S> {
+    // The last vector overlaps the one before it, and counts only its new lanes.
+    let (whole, last) = (point.as_chunks::<LANES>().0, point.len() - LANES);
+    let fresh = f64x8::from_fn(simd, |lane| f64::from(lane + point.len() % LANES >= LANES));
+    let mut sums = [f64x8::splat(simd, 0.0); LANES];
+    for (sum, row) in sums.iter_mut().zip(rows) {
+        let tail = f64x8::from_slice(simd, &point[last..])
+            - f64x8::from_slice(simd, &row[last..][..LANES]);
+        *sum = tail * tail * fresh;
+        for (point, row) in whole.iter().zip(row.as_chunks::<LANES>().0) {
+            let difference = f64x8::load_array_ref(simd, point) - f64x8::load_array_ref(simd, row);
+            *sum = difference.mul_add(difference, *sum);
+        }
+    }
+    let [a, b, c, d, e, f, g, h] = transpose(sums);
+    ((a + b) + (c + d)) + ((e + f) + (g + h))
 }
 
 #[inline(always)]
@@ -182,7 +220,7 @@ mod tests {
     #[test]
     fn kernels_agree_with_scalar_sums() {
         let mut stream = Stream::new(2);
-        for (features, count) in [(1, 1), (3, 8), (8, 9), (21, 19)] {
+        for (features, count) in [(1, 1), (3, 8), (8, 9), (21, 19), (32, 2), (35, 11)] {
             let mut draw = |rows: usize| -> Vec<f64> {
                 (0..rows * features).map(|_| stream.uniform()).collect()
             };

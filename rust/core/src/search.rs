@@ -15,6 +15,9 @@ const RESOLUTION: f64 = 1e-13;
 /// In units of the data's radius: past this, rounding swamps the data, so the last piece goes on.
 pub const HORIZON: f64 = 1e5;
 
+/// Small problems find the ends of intervals in full.
+const MIN_END_WORK: usize = 1_000_000;
+
 /// A stretch of the line on which a clustering takes one course.
 pub struct Piece {
     /// The stretch, which holds the probed offset.
@@ -28,8 +31,8 @@ pub trait Probe {
     /// The piece at an offset.
     fn probe(&mut self, offset: f64) -> Result<Piece>;
 
-    /// Whether the work budget is used up.
-    fn exhausted(&self) -> bool;
+    /// The work done so far, and the most that is allowed, in rows assigned.
+    fn work(&self) -> (usize, usize);
 }
 
 /// The state of a search along one line.
@@ -38,6 +41,10 @@ pub struct Search<P> {
     truncation: Truncation,
     rtol: f64,
     unit: f64,
+    /// The work at which the current search stops.
+    limit: usize,
+    /// Once intervals are sought: the work that the p-value took, and whether the end is the lower.
+    interval: Option<(usize, bool)>,
 }
 
 /// A stretch to explore, and the point to start from.
@@ -52,6 +59,8 @@ impl<P: Probe> Search<P> {
     /// that moves rows by about the data's radius.
     pub fn new(probe: P, outer: &IntervalSet, rtol: f64, unit: f64) -> Result<Self> {
         let mut search = Self {
+            limit: probe.work().1,
+            interval: None,
             probe,
             truncation: Truncation {
                 unknown: clip_to_horizon(outer, unit),
@@ -62,6 +71,21 @@ impl<P: Probe> Search<P> {
         };
         search.visit(0.0)?;
         Ok(search)
+    }
+
+    fn exhausted(&self) -> bool {
+        self.probe.work().0 >= self.limit
+    }
+
+    /// Gives each end of an interval about as much work as the p-value took. A distant end can
+    /// call for far more, to narrow an interval that stays very wide.
+    fn allow_for_end(&mut self, lower: bool) {
+        let (done, budget) = self.probe.work();
+        let (first, was_lower) = self.interval.unwrap_or((done, !lower));
+        if lower != was_lower {
+            self.limit = budget.min(done.saturating_add(first.max(MIN_END_WORK)));
+        }
+        self.interval = Some((first, lower));
     }
 
     /// Probes an offset, records its piece, and returns the stretch that this settled.
@@ -112,7 +136,7 @@ impl<P: Probe> Search<P> {
             } else {
                 stretch.low
             };
-            if !(gap.low < edge && edge < gap.high && worthwhile(edge)) || self.probe.exhausted() {
+            if !(gap.low < edge && edge < gap.high && worthwhile(edge)) || self.exhausted() {
                 return Ok(());
             }
         }
@@ -162,9 +186,12 @@ impl<P: Probe> Search<P> {
 
 impl<P: Probe> Explorer for Search<P> {
     fn refine(&mut self, law: &Law, log_floor: f64) -> Result<bool> {
+        if log_floor > f64::NEG_INFINITY {
+            self.allow_for_end(law.statistic() > 0.0);
+        }
         let mut learnt = false;
         while let Some(target) = self.next_target(law, log_floor) {
-            if self.probe.exhausted() {
+            if self.exhausted() {
                 self.truncation.exhausted = true;
                 break;
             }
@@ -205,11 +232,11 @@ mod tests {
     use super::*;
 
     /// Pieces 0.1 wide, of which every third is not selected.
-    struct Comb(usize);
+    struct Comb(usize, usize);
 
     impl Probe for Comb {
         fn probe(&mut self, offset: f64) -> Result<Piece> {
-            self.0 = self.0.saturating_sub(1);
+            self.0 += 1;
             let cell = (offset * 10.0).round();
             Ok(Piece {
                 stretch: Interval::new((cell - 0.5) / 10.0, (cell + 0.5) / 10.0),
@@ -217,8 +244,8 @@ mod tests {
             })
         }
 
-        fn exhausted(&self) -> bool {
-            self.0 == 0
+        fn work(&self) -> (usize, usize) {
+            (self.0, self.1)
         }
     }
 
@@ -227,7 +254,7 @@ mod tests {
         for law in [Law::new(-2.0, 1, None), Law::new(9.0, 4, Some(30.0))] {
             let explore = |rtol, budget| {
                 let outer = Interval::new(-9.0, 12.0).into();
-                let mut search = Search::new(Comb(budget), &outer, rtol, 1.0).unwrap();
+                let mut search = Search::new(Comb(0, budget), &outer, rtol, 1.0).unwrap();
                 search.refine(&law, f64::NEG_INFINITY).unwrap();
                 search.truncation
             };

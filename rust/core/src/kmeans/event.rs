@@ -317,7 +317,7 @@ impl Probe for Walker<'_> {
         Ok(Piece { stretch, selected })
     }
 
-    fn exhausted(&self) -> bool {
-        self.work >= self.budget
+    fn work(&self) -> (usize, usize) {
+        (self.work, self.budget)
     }
 }
