@@ -130,14 +130,14 @@ def table_row(name: str, X: Any, k: int, rows: list[int] | None) -> Row:
     def table(**options: Any) -> pc.Table:
         return pc.KMeans(k, init=rows or "k-means++").fit(X).test_features(**options)
 
+    start = {"init": X[rows], "n_init": 1, "tol": 0} if rows else {"random_state": 0}
+    theirs = best_time(lambda: peer(k, **start).fit(X), 2.0)
     found, ours = once(table)
     # A table that takes long is timed once, and its intervals on a tenth of the features.
     some = {"features": slice(X.shape[1] // 10)} if ours > 10 else {}
     without = best_time(lambda: table(**some))
     intervals = best_time(lambda: table(confidence_level=0.95, **some))
     ours = ours if some else without
-    start = {"init": X[rows], "n_init": 1, "tol": 0} if rows else {"random_state": 0}
-    theirs = best_time(lambda: peer(k, **start).fit(X))
     loose = sum("budget" in note for note in found["note"])
     ratios = f"{ours / theirs:.0f}", f"{intervals / without:.2f}"
     return [name, f"{len(found):,}", duration(ours), duration(theirs), *ratios, loose]
