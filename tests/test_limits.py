@@ -15,7 +15,9 @@ tall, wide = rng.normal(size=(50_000, 2)), rng.normal(size=(200, 30_000))
 tall_fit, wide_fit = pc.KMeans(2).fit(tall), pc.KMeans(100, max_iter=99).fit(wide)
 matrices = np.arange(1.0, 50_001).reshape(-1, 1, 1)
 huge = lambda *shape: np.broadcast_to(1.0, shape)
-resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+# On top of what is mapped, since the allocator reserves address space that it does not use.
+cap = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize() + 2**28
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 """
 # Each call, and a word of the way out that its error gives.

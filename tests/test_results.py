@@ -1,6 +1,8 @@
 """Results, tables and confidence intervals."""
 
 import pickle
+import sys
+import time
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from scipy import stats
 from support import blobs
 
 import postclust as pc
-from postclust import _inference
+from postclust import _inference, _progress
 from postclust._core import Law
 
 NAMES = ["<b>a</b>", "$b$", "c\x1b[31m", "flat"]
@@ -70,6 +72,19 @@ def test_table_rows_are_single_tests_in_order(conditioning, monkeypatch):
         assert (row.ci_low, row.ci_high) == pytest.approx(result.confidence_interval(), rel=2e-3)
     pairs = FIT.test_pairs(conditioning=conditioning)
     assert pairs["pvalue"][2] == FIT.test(1, 2, conditioning=conditioning).pvalue
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_table_shows_progress_only_on_a_terminal(terminal, monkeypatch, capsys):
+    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+
+    def slow(rows):
+        time.sleep(0.002)
+        return rows[:, 0] > rows[:, 0].mean()
+
+    pc.CustomClustering(slow).fit(X[:, :3]).test_features(budget=30, rtol=0)
+    assert ("/3" in capsys.readouterr().err) == terminal
 
 
 def test_choosing_comparisons():
