@@ -156,6 +156,7 @@ class Fitted:
             columns["stderr"] = error * pvalue
         if level is not None:
             columns |= {"ci_low": low, "ci_high": high}
+        # One note for each distinct (remark, df); as a complex number, the pair sorts quickly.
         kinds, kind = np.unique(remark + 1j * df, return_inverse=True)
         context = (1 if separately else len(positions)), q, cov, fell_back
         notes = [describe(int(k.real), int(k.imag), *context) for k in kinds]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::Simd;
 use ndarray::{ArrayView2, s};
 
-use crate::exec::Exec;
+use crate::exec::{Exec, runs};
 use crate::kernels::{self, LANES};
 use crate::{Error, Result, vectorized};
 
@@ -163,10 +163,7 @@ impl Data {
     pub fn chunks(
         &self,
     ) -> impl DoubleEndedIterator<Item = Range<usize>> + ExactSizeIterator + Send {
-        let (rows, size) = (self.rows(), self.chunk_rows());
-        (0..rows)
-            .step_by(size)
-            .map(move |start| start..rows.min(start + size))
+        runs(0..self.rows(), self.chunk_rows())
     }
 }
 

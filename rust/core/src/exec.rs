@@ -1,6 +1,7 @@
 //! Threads, progress and cancelling.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -48,11 +49,6 @@ impl<'a> Exec<'a> {
     /// Work that nothing interrupts.
     pub fn unwatched(threads: usize) -> Self {
         Self::new(threads, &|_| true)
-    }
-
-    /// The most threads that a loop may use. Results must not depend on it.
-    pub fn threads(&self) -> usize {
-        self.threads
     }
 
     /// Fails once the work has been asked to stop. Call it at least every 100 ms, on any thread.
@@ -149,6 +145,17 @@ impl<'a> Exec<'a> {
         });
         Ok(())
     }
+}
+
+/// A range, cut into runs of `size`.
+pub fn runs(
+    range: Range<usize>,
+    size: usize,
+) -> impl DoubleEndedIterator<Item = Range<usize>> + ExactSizeIterator + Send {
+    let end = range.end;
+    range
+        .step_by(size)
+        .map(move |start| start..end.min(start + size))
 }
 
 /// The calling thread's own pool, so that concurrent calls never queue behind each other.

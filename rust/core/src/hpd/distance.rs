@@ -2,9 +2,9 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
-use super::stack::{in_batches, rows, runs};
+use super::stack::{in_batches, rows};
 use super::{Metric, Stack, lanes};
-use crate::exec::Exec;
+use crate::exec::{Exec, runs};
 use crate::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
 

@@ -8,9 +8,9 @@ use super::distance::{pairwise_distances, riemannian_squares};
 use super::fit::{Options, Solution, farthest};
 use super::karcher::{self, Centre, Members};
 use super::lanes;
-use super::stack::{chunk_size, rows, runs};
+use super::stack::{chunk_size, rows};
 use super::{Metric, Stack};
-use crate::exec::Exec;
+use crate::exec::{Exec, runs};
 use crate::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
 

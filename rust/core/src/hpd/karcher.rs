@@ -6,9 +6,9 @@
 use std::collections::VecDeque;
 
 use super::solver::{Solver, Solvers};
-use super::stack::{chunk_size, rows, runs};
+use super::stack::{chunk_size, rows};
 use super::{Form, Metric, Shape, Stack};
-use crate::exec::Exec;
+use crate::exec::{Exec, runs};
 use crate::kernels::{self, LANES};
 use crate::{Result, vectorized};
 

@@ -8,9 +8,8 @@ use super::Stack;
 use super::distance::riemannian_squares;
 use super::fit::{Solution, farthest};
 use super::karcher::{self, Centre, Members, Regrouping};
-use super::stack::runs;
 use crate::Result;
-use crate::exec::Exec;
+use crate::exec::{Exec, runs};
 
 /// The error of the means, as a share of their clusters' spread, at which labels are first tried.
 const COARSE: f64 = 1e-2;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::solver::{Health, Rows, Solver, Solvers};
 use super::{Form, Shape};
 use crate::data::Data;
-use crate::exec::Exec;
+use crate::exec::{Exec, runs};
 use crate::kernels::{self, LANES};
 use crate::{Error, Result, vectorized};
 
@@ -189,14 +189,6 @@ impl Stack {
 /// The matrices of a batch. Spare lanes repeat the last.
 pub fn rows<'a>(batch: &Range<usize>, matrix: impl Fn(usize) -> &'a [f64]) -> Rows<'a> {
     std::array::from_fn(|lane| matrix((batch.start + lane).min(batch.end - 1)))
-}
-
-/// A range, cut into runs of `size`.
-pub fn runs(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = range.end;
-    range
-        .step_by(size)
-        .map(move |start| start..end.min(start + size))
 }
 
 /// How many of `count` things, each of `work` multiply-adds, make one item of a parallel pass.
