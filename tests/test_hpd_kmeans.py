@@ -17,7 +17,7 @@ from peers import PYRIEMANN
 from support import assert_is_coherent, assert_same_at_every_simd_level
 
 from postclust import ConvergenceWarning, HPDKMeans, hpd
-from postclust._matrices import as_subjects
+from postclust._input.matrices import as_subjects
 
 every_metric = pytest.mark.parametrize("metric", METRICS)
 every_engine = pytest.mark.parametrize("metric", ["riemannian", "log-euclidean"])

@@ -13,7 +13,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import postclust as pc
-from postclust._arguments import check_threads
+from postclust._input.arguments import check_threads
 from postclust.simulate import stream, study
 
 GRID = {"shift": [0.0, 4.0], "init": ["random", "k-means++"]}

@@ -2,17 +2,17 @@
 
 from . import hpd, simulate
 from ._anndata import find_markers
+from ._clustering.custom import CustomClustering
+from ._clustering.hierarchy import AgglomerativeClustering
+from ._clustering.hpd_kmeans import HPDKMeans
+from ._clustering.kmeans import KMeans
 from ._core import __version__
-from ._covariance import CovarianceEstimate, estimate_covariance, split_sample
-from ._custom import CustomClustering
-from ._estimator import ConvergenceWarning
-from ._hierarchy import AgglomerativeClustering
-from ._hpd_kmeans import HPDKMeans
-from ._inference import InferenceTable
-from ._kmeans import KMeans
-from ._result import ConfidenceInterval, Result
-from ._row_covariance import AR1, CompoundSymmetry
+from ._covariance.features import CovarianceEstimate, estimate_covariance, split_sample
+from ._covariance.rows import AR1, CompoundSymmetry
+from ._inference.fitted import InferenceTable
+from ._inference.result import ConfidenceInterval, Result
 from ._table import Table
+from ._warnings import ConvergenceWarning
 
 __all__ = [
     "AR1",

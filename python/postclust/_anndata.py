@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ._clustering.kmeans import KMeans
+from ._clustering.testable import Testable
 from ._extras import require
-from ._hypotheses import Features, as_features
-from ._inference import InferenceTable
-from ._inputs import Floats, as_floats, listed
-from ._kmeans import KMeans
-from ._testable import Testable
+from ._inference.fitted import InferenceTable
+from ._inference.hypotheses import Features, as_features
+from ._input.arrays import Floats, as_floats, listed
 
 # As in scanpy's fold changes, where it keeps a mean of 0 finite.
 _PSEUDOCOUNT = 1e-9

@@ -21,9 +21,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arguments import check_size, check_threads
-from ._inputs import Floats, as_floats
-from ._matrices import as_matrices, as_subjects, check_metric, matched, report_mean_error
+from ._input.arguments import check_size, check_threads
+from ._input.arrays import Floats, as_floats
+from ._input.matrices import as_matrices, as_subjects, check_metric, matched, report_mean_error
 
 __all__ = ["distance", "mean", "pairwise_distances"]
 

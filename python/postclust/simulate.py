@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ._arguments import RandomState, check_integer, check_seed, check_size, check_threads
-from ._covariance import as_covariance
-from ._hypotheses import Features, Side, as_features, as_label, as_sides
-from ._inputs import Floats, Names, as_matrix, not_finite
+from ._covariance.features import as_covariance
+from ._covariance.rows import INDEPENDENT, as_row_covariance
+from ._inference.hypotheses import Features, Side, as_features, as_label, as_sides
+from ._input.arguments import RandomState, check_integer, check_seed, check_size, check_threads
+from ._input.arrays import Floats, Names, as_matrix, not_finite
 from ._progress import Progress
-from ._replicates import RESERVED, Plan, Row, make_stream, run
-from ._row_covariance import INDEPENDENT, as_row_covariance
-from ._study import Study, as_column
+from ._simulation.replicates import RESERVED, Plan, Row, make_stream, run
+from ._simulation.study import Study, as_column
 
 __all__ = ["Study", "matrix_normal", "stream", "study", "truth"]
 

@@ -12,8 +12,8 @@ from . import BLUE, GREY, ORANGE, axes, label, side
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .._inputs import Floats
-    from .._result import Result
+    from .._inference.result import Result
+    from .._input.arrays import Floats
 
 # Where the statistic's density is less than this share of the peak, the scale is logarithmic.
 _LEAST_LINEAR = 0.02

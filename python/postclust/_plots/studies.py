@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arguments import check_choice
-from .._study import Columns, Study, as_names
+from .._input.arguments import check_choice
+from .._simulation.study import Columns, Study, as_names
 from . import GREY, axes, label
 
 if TYPE_CHECKING:

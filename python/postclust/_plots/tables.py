@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arguments import check_choice, check_integer, check_real
+from .._input.arguments import check_choice, check_integer, check_real
 from . import BLUE, GREY, axes, label, side
 
 if TYPE_CHECKING:

@@ -1,7 +1,8 @@
 //! The heavy parts of estimating and checking covariances.
 
 use numpy::{IntoPyArray, PyArray2, PyReadonlyArray2};
-use postclust_core::{inference, products};
+use postclust_core::compute::products;
+use postclust_core::inference;
 use pyo3::prelude::*;
 
 use crate::runtime::run;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use ndarray::ArrayView1;
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use postclust_core::Error;
-use postclust_core::data::Data;
-use postclust_core::exec::Exec;
-use postclust_core::numerical::BlackBox;
-use postclust_core::partition::NOISE;
+use postclust_core::compute::data::Data;
+use postclust_core::compute::exec::Exec;
+use postclust_core::compute::partition::NOISE;
+use postclust_core::explore::sampled::BlackBox;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 

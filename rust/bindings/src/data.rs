@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
-use postclust_core::data::Data;
+use postclust_core::compute::data::Data;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 

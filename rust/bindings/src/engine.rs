@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use postclust_core::compute::partition::NOISE;
+use postclust_core::explore::selection::{Clustering, Conditioning, Settings};
 use postclust_core::inference::{
     self, Covariance, Features, Outcome, Request, RowCovariance, Source,
 };
 use postclust_core::line::{Contrast, Sides};
-use postclust_core::partition::NOISE;
-use postclust_core::selection::{Clustering, Conditioning, Settings};
 use pyo3::prelude::*;
 
 use crate::outcome::PyOutcome;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2};
+use postclust_core::explore::selection::Clustering;
 use postclust_core::kmeans::{Init, KMeans, Options};
-use postclust_core::selection::Clustering;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 

@@ -1,10 +1,10 @@
 //! The result of one test, and its law.
 
 use numpy::{PyArray1, PyReadonlyArray1};
+use postclust_core::explore::selection::Truncation;
+use postclust_core::inference::law::Law;
 use postclust_core::inference::{Outcome, Remark};
-use postclust_core::intervals::{Interval, IntervalSet};
-use postclust_core::law::Law;
-use postclust_core::selection::Truncation;
+use postclust_core::line::intervals::{Interval, IntervalSet};
 use pyo3::prelude::*;
 
 type Ends = Vec<(f64, f64)>;

@@ -3,7 +3,7 @@
 use std::sync::{LazyLock, OnceLock};
 
 use postclust_core::Error;
-use postclust_core::exec::Exec;
+use postclust_core::compute::exec::Exec;
 use pyo3::create_exception;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;

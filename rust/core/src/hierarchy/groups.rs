@@ -5,8 +5,8 @@ use std::ops::{Deref, DerefMut};
 use fearless_simd::{f64x8, prelude::*};
 
 use super::Linkage;
-use crate::data::Data;
-use crate::kernels::LANES;
+use crate::compute::data::Data;
+use crate::compute::kernels::LANES;
 
 /// The blocks that [`Groups::distances_from`] takes at once, to hide the latency of each sum.
 pub const RUN: usize = 4;

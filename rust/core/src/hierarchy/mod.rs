@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 pub use linkage::{Linkage, Weights};
 
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::Result;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::partition::{Partition, order_of_appearance};
+use crate::explore::sampled;
+use crate::explore::selection::{Clustering, Selection, Settings};
 use crate::line::{Contrast, Motion};
-use crate::partition::{Partition, order_of_appearance};
-use crate::selection::{Clustering, Selection, Settings};
-use crate::{Result, numerical};
 use sets::Sets;
 
 /// One step of a tree. Row i is node i, and step s makes node n + s.
@@ -111,7 +112,7 @@ impl Clustering for Hierarchy {
                     let merges = build::merges(&moved, self.linkage, exec)?;
                     Ok(Some(cut(&merges, self.partition.clusters())))
                 };
-                numerical::selection(&self.data, contrast, settings, exec, recluster)
+                sampled::selection(&self.data, contrast, settings, exec, recluster)
             }
         }
     }

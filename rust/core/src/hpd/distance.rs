@@ -4,8 +4,8 @@ use fearless_simd::{f64x8, prelude::*};
 
 use super::stack::{in_batches, rows};
 use super::{Metric, Stack, lanes};
-use crate::exec::{Exec, runs};
-use crate::kernels::{self, LANES, Panel};
+use crate::compute::exec::{Exec, runs};
+use crate::compute::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
 
 /// The most pairs of matrices whose distances are held before they are summed over positions.

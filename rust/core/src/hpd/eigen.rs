@@ -9,7 +9,7 @@ use fearless_simd_macros::simd;
 use super::lanes::{Entry, Square};
 use super::products::{check, dots, in_tiles};
 use crate::Result;
-use crate::exec::Exec;
+use crate::compute::exec::Exec;
 
 /// Squares below this, in a matrix scaled to 1, are zero: they are about to underflow.
 const NEGLIGIBLE: f64 = 1e-280;

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use super::fuzzy::{self, Curved, Flat};
 use super::karcher::Centre;
 use super::{Form, Metric, Stack, lloyd};
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::partition::order_of_appearance;
+use crate::explore::sampled::BlackBox;
 use crate::kmeans::{self, Init, renumbered};
-use crate::numerical::BlackBox;
-use crate::partition::order_of_appearance;
 use crate::{Error, Result};
 
 /// Up to this work for one pass over the subjects, threads take whole restarts.

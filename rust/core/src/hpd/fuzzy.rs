@@ -10,8 +10,8 @@ use super::karcher::{self, Centre, Members};
 use super::lanes;
 use super::stack::{chunk_size, rows};
 use super::{Metric, Stack};
-use crate::exec::{Exec, runs};
-use crate::kernels::{self, LANES, Panel};
+use crate::compute::exec::{Exec, runs};
+use crate::compute::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
 
 /// About the time of one power, in multiply-adds.

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use super::solver::{Solver, Solvers};
 use super::stack::{chunk_size, rows};
 use super::{Form, Metric, Shape, Stack};
-use crate::exec::{Exec, runs};
-use crate::kernels::{self, LANES};
+use crate::compute::exec::{Exec, runs};
+use crate::compute::kernels::{self, LANES};
 use crate::{Result, vectorized};
 
 /// The gradient norm at which a mean is finished.

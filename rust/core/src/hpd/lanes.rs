@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut};
 
 use fearless_simd::{f64x8, mask64x8, prelude::*, u64x8};
 
-use crate::kernels::{self, LANES};
+use crate::compute::kernels::{self, LANES};
 
 /// Adding this puts a whole number into the last bits of an `f64`.
 const TWO_52: f64 = (1u64 << 52) as f64;
@@ -255,7 +255,7 @@ pub fn scatter<S: Simd>(values: &[f64x8<S>], out: &mut [f64]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::Stream;
+    use crate::compute::random::Stream;
     use crate::vectorized;
 
     #[test]

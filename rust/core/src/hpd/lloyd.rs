@@ -9,7 +9,7 @@ use super::distance::riemannian_squares;
 use super::fit::{Solution, farthest};
 use super::karcher::{self, Centre, Members, Regrouping};
 use crate::Result;
-use crate::exec::{Exec, runs};
+use crate::compute::exec::{Exec, runs};
 
 /// The error of the means, as a share of their clusters' spread, at which labels are first tried.
 const COARSE: f64 = 1e-2;

@@ -10,7 +10,7 @@ use fearless_simd_macros::simd;
 
 use super::lanes::{Entry, Square};
 use crate::Result;
-use crate::exec::Exec;
+use crate::compute::exec::Exec;
 
 /// Up to this order a whole decomposition takes milliseconds, and need not look for Ctrl-C.
 const QUICK_ORDER: usize = 100;

@@ -9,8 +9,8 @@ use fearless_simd::{f64x8, prelude::*};
 use super::eigen::{self, Eigen};
 use super::lanes::{self, Entry, Square};
 use super::{Form, Shape, products};
-use crate::exec::Exec;
-use crate::kernels::LANES;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::LANES;
 use crate::{Result, vectorized};
 
 /// One matrix for each lane.

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::solver::{Health, Rows, Solver, Solvers};
 use super::{Form, Shape};
-use crate::data::Data;
-use crate::exec::{Exec, runs};
-use crate::kernels::{self, LANES};
+use crate::compute::data::Data;
+use crate::compute::exec::{Exec, runs};
+use crate::compute::kernels::{self, LANES};
 use crate::{Error, Result, vectorized};
 
 /// Asymmetry up to this share of the entries' scale is single-precision rounding.

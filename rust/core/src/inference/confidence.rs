@@ -1,9 +1,9 @@
 //! Confidence intervals, by inverting the test of one feature.
 
 use crate::Result;
-use crate::intervals::Interval;
-use crate::law::Law;
-use crate::selection::{Explorer, Truncation};
+use crate::explore::selection::{Explorer, Truncation};
+use crate::inference::law::Law;
+use crate::line::intervals::Interval;
 
 /// A distance from the estimate past which an interval counts as unbounded.
 const UNBOUNDED: f64 = 1e18;

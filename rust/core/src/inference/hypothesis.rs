@@ -2,10 +2,10 @@
 
 use ndarray::{ArrayView1, ArrayView2};
 
-use super::factor::Factor;
-use crate::exec::Exec;
+use crate::compute::exec::Exec;
+use crate::compute::factor::Factor;
+use crate::compute::partition::Partition;
 use crate::line::{Contrast, Motion, Sides};
-use crate::partition::Partition;
 use crate::{Error, Result};
 
 /// How far from symmetric a covariance may be, in correlation: float32 rounding passes.

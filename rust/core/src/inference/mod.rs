@@ -1,8 +1,8 @@
 //! Tests on any clustering: hypothesis → line → truncation set → law.
 
 mod confidence;
-mod factor;
 mod hypothesis;
+pub mod law;
 mod outcome;
 mod ties;
 
@@ -10,12 +10,13 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2};
 
-use crate::data::Data;
-use crate::exec::Exec;
-use crate::law::Law;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::products;
+use crate::explore::selection::{Clustering, Selection, Settings};
+use crate::inference::law::Law;
 use crate::line::{Cloud, Contrast, Line, Sides};
-use crate::selection::{Clustering, Selection, Settings};
-use crate::{Error, Result, products};
+use crate::{Error, Result};
 use hypothesis::Joint;
 pub use hypothesis::{Covariance, Features, RowCovariance, Source, check_covariance, check_span};
 pub use outcome::{Outcome, Remark};

@@ -3,10 +3,10 @@
 use super::confidence;
 use super::ties::Ties;
 use crate::Result;
-use crate::intervals::{Interval, IntervalSet};
-use crate::law::Law;
+use crate::explore::selection::{Selection, Truncation};
+use crate::inference::law::Law;
 use crate::line::Line;
-use crate::selection::{Selection, Truncation};
+use crate::line::intervals::{Interval, IntervalSet};
 
 /// Why a result is not an ordinary one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use crate::Result;
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::random::Stream;
+use crate::explore::selection::Truncation;
 use crate::line::Line;
-use crate::random::Stream;
-use crate::selection::Truncation;
 
 /// An end is on the statistic if it moves the rows by less than this share of the data's radius,
 /// which covers data that were rounded to single precision,

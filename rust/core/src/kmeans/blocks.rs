@@ -6,8 +6,8 @@ use fearless_simd::{f64x8, prelude::*, u32x8};
 
 use super::judge::Slide;
 use crate::Result;
-use crate::data::Data;
-use crate::kernels::{LANES, Panel};
+use crate::compute::data::Data;
+use crate::compute::kernels::{LANES, Panel};
 
 /// Distances are inflated by this much per index, so that ties go to the lowest index even when
 /// rounding differs. The rule stays a quadratic inequality along a line.
@@ -203,7 +203,7 @@ pub fn select_below<S: Simd>(
     for batch in values.chunks(BATCH) {
         let mut count = 0;
         for values in batch.chunks(LANES) {
-            let below = crate::kernels::load(simd, values, f64::NAN).simd_lt(limit);
+            let below = crate::compute::kernels::load(simd, values, f64::NAN).simd_lt(limit);
             let bits = below.to_bitmask();
             let kept = indices.compress(SimdMask::from_bitmask(simd, bits));
             kept.store_slice(&mut staged[count..count + LANES]);

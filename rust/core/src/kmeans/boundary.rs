@@ -11,8 +11,8 @@ use fearless_simd::{f32x16, f64x8, prelude::*};
 use super::blocks::{Rows, tie_weight};
 use super::frontier::Frontier;
 use super::judge::{Course, Slide};
-use crate::data::Data;
-use crate::kernels::{self, LANES, Panel};
+use crate::compute::data::Data;
+use crate::compute::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
 
 const WIDTH: usize = 16;

@@ -11,11 +11,11 @@ use super::stability::Follower;
 use super::step::STEP_OVERHEAD;
 use super::{Init, KMeans, Start};
 use crate::Result;
-use crate::exec::Exec;
-use crate::intervals::{Interval, IntervalSet};
+use crate::compute::exec::Exec;
+use crate::explore::search::{HORIZON, Piece, Probe, Search, clip_to_horizon};
+use crate::explore::selection::{Conditioning, Explorer, Selection, Settings, Truncation};
+use crate::line::intervals::{Interval, IntervalSet};
 use crate::line::{Contrast, Line, Motion};
-use crate::search::{HORIZON, Piece, Probe, Search, clip_to_horizon};
-use crate::selection::{Conditioning, Explorer, Selection, Settings, Truncation};
 
 /// The default budget is this many re-clusterings of all rows,
 const DEFAULT_BUDGET: usize = 300;

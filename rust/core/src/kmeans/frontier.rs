@@ -7,9 +7,9 @@ use super::blocks::{self, Rows};
 use super::boundary::Boundary;
 use super::judge::Slide;
 use super::run::Run;
-use crate::data::Data;
-use crate::exec::Exec;
-use crate::kernels::{LANES, Panel};
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::{LANES, Panel};
 use crate::{Result, vectorized};
 
 /// Each wider frontier holds this many times more rows.

@@ -8,12 +8,12 @@ use fearless_simd_macros::simd;
 
 use super::blocks::{self, Centres, Rows, tie_weight};
 use super::pairs::{Landmarks, Pairs};
-use crate::data::Data;
-use crate::exec::Exec;
-use crate::intervals::{Interval, IntervalSet};
-use crate::kernels::{self, LANES};
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::{self, LANES};
 use crate::line::Line;
-use crate::quadratic::Quadratic;
+use crate::line::intervals::{Interval, IntervalSet};
+use crate::line::quadratic::Quadratic;
 use crate::{Result, vectorized};
 
 /// The blocks that are staged at a time.

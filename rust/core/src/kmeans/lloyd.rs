@@ -5,10 +5,10 @@ use fearless_simd::Simd;
 use super::blocks::{self, Rows};
 use super::frontier::Frontier;
 use super::run::{Members, Move, Run, Step};
-use crate::data::Data;
-use crate::exec::Exec;
-use crate::kernels::{self, LANES, Panel};
-use crate::partition::NOISE;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::{self, LANES, Panel};
+use crate::compute::partition::NOISE;
 use crate::{Result, vectorized};
 
 /// Runs from the K × q centres `start` until the labels repeat, or for `max_iter` moves of them.

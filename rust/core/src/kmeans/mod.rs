@@ -22,12 +22,12 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::partition::{Partition, order_of_appearance};
+use crate::compute::random::Stream;
+use crate::explore::selection::{Clustering, Selection, Settings};
 use crate::line::Contrast;
-use crate::partition::{Partition, order_of_appearance};
-use crate::random::Stream;
-use crate::selection::{Clustering, Selection, Settings};
 use crate::{Error, Result};
 use pairs::{Landmarks, Pairs};
 use restarts::Ending;

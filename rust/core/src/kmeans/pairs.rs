@@ -9,9 +9,9 @@ use super::blocks::Rows;
 use super::frontier::cached;
 use super::judge::Slide;
 use super::run::Move;
-use crate::data::Data;
-use crate::exec::Exec;
-use crate::kernels::{self, LANES, Panel};
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
 
 /// Updating a centre costs n operations here and q in coordinates, but a distance 1 and q.

@@ -4,9 +4,10 @@ use ndarray::{ArrayView2, s};
 
 use super::KMeans;
 use super::blocks;
-use crate::exec::Exec;
-use crate::kernels::{LANES, Panel};
-use crate::{Error, Result, data, vectorized};
+use crate::compute::data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::{LANES, Panel};
+use crate::{Error, Result, vectorized};
 
 /// Rows are converted in batches that stay in the cache.
 const BATCH_VALUES: usize = 4096;

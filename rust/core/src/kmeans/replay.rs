@@ -7,7 +7,7 @@ use super::restarts::Ending;
 use super::run::{Members, Run};
 use super::step::{Clusters, Request, Stepper};
 use crate::Result;
-use crate::intervals::Interval;
+use crate::line::intervals::Interval;
 
 /// The mean rate of each cluster after each step of a run: what a comparison's lines share.
 pub fn mean_rates(run: &Run, rates: &[f64]) -> Vec<f64> {

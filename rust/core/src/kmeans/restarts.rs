@@ -2,7 +2,7 @@
 
 use super::judge::Course;
 use super::run::{Members, Run};
-use crate::quadratic::Quadratic;
+use crate::line::quadratic::Quadratic;
 
 /// The clusters that a run ends with.
 pub struct Ending {

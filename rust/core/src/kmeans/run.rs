@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use super::frontier::{Frontier, cached};
 use super::pairs;
 use crate::Result;
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
 
 /// The labels of every step are kept, once asked for, up to this many rows.
 const MAX_KEPT_LABELS: usize = 1 << 15;

@@ -9,10 +9,10 @@ use fearless_simd::{f64x8, prelude::*};
 
 use super::blocks::{Centres, Rows};
 use super::judge::{BATCH, Parabolas, Slide};
-use crate::data::Data;
-use crate::exec::Exec;
-use crate::kernels::{self, LANES, Panel};
-use crate::random::Stream;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::{self, LANES, Panel};
+use crate::compute::random::Stream;
 use crate::{Result, vectorized};
 
 /// An arrival whose D / T is within this factor of the winner's is followed along the line.

@@ -7,10 +7,10 @@ use super::judge::{Allowed, Assignment, Detail, Slide, Verdict};
 use super::seeding::{self, Draw, Place, Round, Seeding};
 use super::step::STEP_OVERHEAD;
 use crate::Result;
-use crate::intervals::Interval;
-use crate::kernels::Panel;
-use crate::quadratic::Quadratic;
-use crate::search::HORIZON;
+use crate::compute::kernels::Panel;
+use crate::explore::search::HORIZON;
+use crate::line::intervals::Interval;
+use crate::line::quadratic::Quadratic;
 
 /// Some row changes its nearest centre within about radius / n, so the exact stretch of a choice
 /// is only worth finding when the bounds give less than this many times that.

@@ -9,7 +9,7 @@ use super::frontier::Frontier;
 use super::judge::{Allowed, Assignment, Course, Detail, Slide, Verdict};
 use super::lloyd;
 use super::run::{Members, Move, Run};
-use crate::kernels::{self, Panel};
+use crate::compute::kernels::{self, Panel};
 use crate::{Result, vectorized};
 
 /// The set-up of a step, in rows judged.

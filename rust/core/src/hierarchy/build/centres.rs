@@ -10,8 +10,8 @@ use std::collections::BinaryHeap;
 use super::search::Search;
 use super::{Neighbour, Priority};
 use crate::Result;
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
 use crate::hierarchy::groups::Groups;
 use crate::hierarchy::{Linkage, Merge};
 

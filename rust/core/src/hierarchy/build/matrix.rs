@@ -6,11 +6,11 @@ use fearless_simd::{f64x8, prelude::*};
 
 use super::search::Search;
 use super::{Neighbour, Priority};
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::LANES;
 use crate::hierarchy::groups::{Groups, distances};
 use crate::hierarchy::{Linkage, Merge};
-use crate::kernels::LANES;
 use crate::{Result, vectorized};
 
 /// The blocks of rows that share one pass over the data.

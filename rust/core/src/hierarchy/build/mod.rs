@@ -11,9 +11,9 @@ use fearless_simd::{f64x8, prelude::*};
 
 use super::{Linkage, Merge};
 use crate::Result;
-use crate::data::Data;
-use crate::exec::Exec;
-use crate::kernels::LANES;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::LANES;
 
 /// The n − 1 merges, in order.
 pub fn merges(data: &Data, linkage: Linkage, exec: &Exec) -> Result<Vec<Merge>> {

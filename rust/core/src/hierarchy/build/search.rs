@@ -3,9 +3,9 @@
 use fearless_simd::{f64x8, prelude::*};
 
 use super::Neighbour;
-use crate::exec::Exec;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::LANES;
 use crate::hierarchy::groups::{Groups, Lanes, RUN, distances};
-use crate::kernels::LANES;
 use crate::{Result, vectorized};
 
 /// The searches that share one pass over the groups.

@@ -2,11 +2,11 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::LANES;
 use crate::hierarchy::Merge;
 use crate::hierarchy::groups::{Groups, Lanes, RUN};
-use crate::kernels::LANES;
 use crate::{Result, vectorized};
 
 pub fn merges(data: &Data, exec: &Exec) -> Result<Vec<Merge>> {

@@ -8,12 +8,12 @@ use fearless_simd::{f64x8, prelude::*};
 
 use super::forest::{Forest, Team};
 use super::removed::Removed;
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::LANES;
 use crate::hierarchy::Linkage;
 use crate::hierarchy::groups::{Groups, Lanes, distances};
-use crate::intervals::Interval;
-use crate::kernels::LANES;
+use crate::line::intervals::Interval;
 use crate::{Result, vectorized};
 
 const MOST_TASKS: usize = 16;

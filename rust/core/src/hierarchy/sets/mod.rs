@@ -13,10 +13,10 @@ use self::forest::Forest;
 use self::removed::Removed;
 use super::Hierarchy;
 use crate::Result;
-use crate::exec::Exec;
-use crate::intervals::{Interval, IntervalSet};
+use crate::compute::exec::Exec;
+use crate::explore::selection::{Explorer, Selection, Truncation};
 use crate::line::Line;
-use crate::selection::{Explorer, Selection, Truncation};
+use crate::line::intervals::{Interval, IntervalSet};
 
 /// The selection event, for clusters that move at `rates`.
 pub struct Sets<'a> {

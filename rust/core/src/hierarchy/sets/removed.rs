@@ -2,7 +2,7 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
-use crate::intervals::{Interval, IntervalSet};
+use crate::line::intervals::{Interval, IntervalSet};
 
 /// A growing set of shifts, in the data's units along the line's direction.
 ///

@@ -13,11 +13,11 @@ use fearless_simd::{f64x8, prelude::*};
 
 use super::forest::{Forest, Team};
 use super::removed::Removed;
-use crate::data::Data;
-use crate::exec::Exec;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::LANES;
 use crate::hierarchy::Linkage;
 use crate::hierarchy::groups::{Groups, Lanes, distances};
-use crate::kernels::LANES;
 use crate::{Result, vectorized};
 
 /// The blocks of rows that share one pass over the other team.

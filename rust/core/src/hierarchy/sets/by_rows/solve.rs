@@ -5,12 +5,12 @@ use std::ops::Range;
 use fearless_simd::{f64x8, prelude::*};
 
 use super::{Pair, Side, across};
+use crate::compute::kernels::LANES;
 use crate::hierarchy::groups::Lanes;
 use crate::hierarchy::sets::removed::Removed;
 use crate::hierarchy::{Linkage, Weights};
-use crate::intervals::Interval;
-use crate::kernels::LANES;
-use crate::quadratic::Quadratic;
+use crate::line::intervals::Interval;
+use crate::line::quadratic::Quadratic;
 use crate::{Result, vectorized};
 
 /// The error in a mean distance, as a share of it, that an end may stand for.

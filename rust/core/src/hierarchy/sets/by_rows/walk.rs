@@ -8,9 +8,9 @@ use fearless_simd::{f32x16, f64x8, prelude::*};
 
 use super::solve::Candidate;
 use super::{Pair, across};
+use crate::compute::kernels::LANES;
 use crate::hierarchy::Linkage;
 use crate::hierarchy::sets::removed::Removed;
-use crate::kernels::LANES;
 use crate::{Result, vectorized};
 
 /// The pairs that wait to be solved, so that the widest can go first and spare the others.

@@ -1,0 +1,1 @@
+"""The covariances of features and of rows."""

@@ -1,0 +1,310 @@
+"""The covariance Σ between features: known, or estimated from the data or a hold-out sample."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._input.arguments import (
+    RandomState,
+    check_choice,
+    check_integer,
+    check_real,
+    check_seed,
+    check_size,
+    check_threads,
+)
+from .._input.arrays import (
+    Floats,
+    Names,
+    align_columns,
+    as_floats,
+    as_matrix,
+    column_names,
+    load_data,
+    not_finite,
+)
+from .rows import RowCovariance, as_row_covariance, as_row_precision
+
+# Up to this many features an estimate is formed at once; past it, only the rows that tests need.
+_EAGER_FEATURES = 256
+_MEDIAN_OF_CHI_SQUARED = 0.454936423119572
+_WAY_OUT = "test fewer features with features=, use test_features, or give variances as cov="
+
+
+class Covariance:
+    """A Σ that is taken as known: one variance, a diagonal or a matrix."""
+
+    __slots__ = ("_n_features", "_values")
+
+    # Its degrees of freedom, and whether they come from an independent sample.
+    _source: tuple[int | None, bool] = (None, False)
+
+    def __init__(self, values: float | Floats, n_features: int) -> None:
+        self._values = values
+        self._n_features = n_features
+
+    @property
+    def matrix(self) -> Floats:
+        """The q × q matrix."""
+        _check_matrix_size(self._n_features, self._n_features)
+        values = self._rows(None)
+        return np.array(values) if np.ndim(values) == 2 else np.eye(self._n_features) * values
+
+    def _rows(self, features: Sequence[int] | None) -> float | Floats:
+        """The variances, or of a matrix the rows of `features` (all, for None)."""
+        if features is None or isinstance(self._values, float) or self._values.ndim == 1:
+            return self._values
+        return self._values[list(features)]
+
+    def _check_joint(self, features: Sequence[int] | None) -> None:
+        """Refuse a joint test that must fail, before a large matrix is formed for it."""
+
+
+class CovarianceEstimate(Covariance):
+    """A feature covariance estimated from an independent sample; see `estimate_covariance`.
+
+    Attributes
+    ----------
+    matrix : ndarray of shape (q, q)
+        The estimate.
+    df : int
+        Its degrees of freedom: the sample's rows less one.
+    """
+
+    def __init__(
+        self,
+        data: _core.Data,
+        row_cov: RowCovariance,
+        names: Names,
+        threads: int | None,
+        held_out: bool,
+    ) -> None:
+        n_rows, self._n_features = data.shape
+        self._source = (n_rows - 1, held_out)
+        self._names, self._threads = names, threads
+        self._centre = row_cov.contrast_scale is not None
+        self._divisor = max(n_rows - 1, 1) * (row_cov.contrast_scale or 1.0)
+        # Either the rows, with `_values` still empty, or the matrix.
+        self._residuals: Floats | None = _residuals(data, row_cov)
+        self._values = np.empty((0, 0))
+        if self._n_features <= _EAGER_FEATURES:
+            self._rows(None)
+
+    @property
+    def df(self) -> int:
+        return self._source[0] or 0
+
+    def __repr__(self) -> str:
+        return f"CovarianceEstimate({self._n_features} features, df={self.df})"
+
+    def _rows(self, features: Sequence[int] | None) -> float | Floats:
+        residuals = self._residuals
+        if residuals is None:
+            return super()._rows(features)
+        _check_matrix_size(len(features or range(self._n_features)), self._n_features)
+        rows = _core.scatter(residuals, self._centre, features, self._threads)
+        rows /= self._divisor
+        if features is None:
+            self._values, self._residuals = rows, None
+        return rows
+
+    def _check_joint(self, features: Sequence[int] | None) -> None:
+        # Read once, since another thread may form the matrix meanwhile.
+        residuals, tested = self._residuals, features or range(self._n_features)
+        if residuals is not None and len(tested) > self.df + 1:
+            # If some of the features leave no degrees of freedom, neither do all.
+            some = tested[:: len(tested) // (self.df + 2)][: 2 * self.df + 4]
+            _check_matrix_size(len(some), len(some))
+            columns = np.ascontiguousarray(residuals[:, some])
+            scatter = _core.scatter(columns, self._centre, None, self._threads)
+            _core.check_span(scatter, self._source, self._threads)
+
+    def _reordered(self, order: list[int]) -> CovarianceEstimate:
+        other = copy.copy(self)
+        if other._residuals is None:
+            other._values = np.asarray(other._values)[np.ix_(order, order)]
+        else:
+            other._residuals = np.ascontiguousarray(other._residuals[:, order])
+        return other
+
+
+def estimate_covariance(
+    Y: Any, row_cov: Any = None, row_precision: Any = None
+) -> CovarianceEstimate:
+    """Estimate the feature covariance from a sample that is independent of the clustered one.
+
+    A test with this as its `cov` allows for the estimate's own error, by a beta law. That is
+    exact in finite samples for the whole mean vector, and conservative if `Y` holds clusters.
+
+    Parameters
+    ----------
+    Y : array or data frame of shape (rows, q)
+        The sample. Named columns are matched to the fit's by name.
+    row_cov : optional
+        The covariance between the rows of `Y`, in any form that `test` takes.
+    row_precision : optional
+        Its inverse, instead.
+
+    Returns
+    -------
+    CovarianceEstimate
+        With `matrix` and `df`.
+
+    Examples
+    --------
+    >>> import postclust as pc
+    >>> estimate = pc.estimate_covariance([[0, 0], [2, 1], [4, 5]])
+    >>> estimate.matrix.round(6).tolist(), estimate.df
+    ([[4.0, 5.0], [5.0, 7.0]], 2)
+    """
+    if row_cov is not None and row_precision is not None:
+        raise ValueError("give row_cov or row_precision, not both")
+    threads = check_threads(None)
+    data, names = load_data(Y, "Y", threads)
+    n_rows = data.shape[0]
+    if n_rows < 2:
+        raise ValueError(f"Y must have at least 2 rows to estimate a covariance, got {n_rows}")
+    if row_precision is None:
+        form = as_row_covariance(row_cov, n_rows)
+    else:
+        form = as_row_precision(row_precision, n_rows)
+    return CovarianceEstimate(data, form, names, threads, held_out=True)
+
+
+def split_sample(
+    X: Any, n_holdout: int | None = None, random_state: RandomState = 0, *, row_cov: Any = None
+) -> tuple[NDArray[np.intp], CovarianceEstimate]:
+    """Set random rows aside to estimate the covariance, and return the rows left to cluster.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n, q)
+        The data.
+    n_holdout : int, optional
+        The number of rows to set aside; half of them by default.
+    random_state : int, Generator or None, default 0
+        The seed of the split.
+    row_cov : CompoundSymmetry, optional
+        The covariance between rows; give it to `test` as well. Under any other dependence the two
+        parts would not be independent.
+
+    Returns
+    -------
+    rows : ndarray of int
+        The positions of the rows to cluster, in increasing order.
+    estimate : CovarianceEstimate
+        The `cov` for their tests.
+
+    Examples
+    --------
+    >>> import numpy as np, postclust as pc
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> rows, estimate = pc.split_sample(X)
+    >>> result = pc.KMeans(2).fit(X[rows]).test(0, 1, cov=estimate)
+    >>> len(rows), estimate.df
+    (50, 49)
+    """
+    matrix, names = as_matrix(X, "X")
+    n_rows = len(matrix)
+    if n_rows < 4:
+        raise ValueError(f"X must have at least 4 rows to be split, got {n_rows}")
+    form = as_row_covariance(row_cov, n_rows)
+    if form.contrast_scale is None:
+        raise ValueError(
+            "row_cov must be None or compound symmetric to split a sample: under other dependence "
+            "the two parts are not independent. Use cov=None, or a separate sample"
+        )
+    n_holdout = n_rows // 2 if n_holdout is None else n_holdout
+    n_holdout = check_integer("n_holdout", n_holdout, 2, n_rows - 2)
+    if not np.isfinite(matrix).all():
+        raise not_finite(matrix, "X", names)
+    # A bit generator's raw stream, unlike a Generator's methods, is fixed across NumPy versions.
+    order = np.argsort(np.random.PCG64(check_seed(random_state)).random_raw(n_rows))
+    threads = check_threads(None)
+    held_out = _core.copy_data(matrix[np.sort(order[:n_holdout])], threads)
+    return np.sort(order[n_holdout:]), CovarianceEstimate(held_out, form, names, threads, True)
+
+
+def as_covariance(value: Any, n_features: int, names: Names, threads: int | None) -> Covariance:
+    """A known Σ or a hold-out estimate, checked and in the order of the columns `names`."""
+    if isinstance(value, CovarianceEstimate):
+        if value._n_features != n_features:
+            raise ValueError(
+                f"cov was estimated from {value._n_features} features, "
+                f"but the clustered data have {n_features}"
+            )
+        order = align_columns(value._names, names, "the sample behind cov")
+        return value if order is None else value._reordered(order)
+    if not isinstance(value, float | int):
+        array = as_floats(value, "cov").astype(np.float64)
+        if array.ndim:
+            return Covariance(_checked_array(array, value, n_features, names, threads), n_features)
+        value = float(array)
+    return Covariance(check_real("cov", value, 0, math.inf), n_features)
+
+
+def one_variance(method: str, data: _core.Data, row_cov: RowCovariance) -> Covariance:
+    """One variance for all features, as the R packages estimate it by default."""
+    check_choice("cov, as a string,", method, ("isotropic", "median"))
+    residuals, scale = _residuals(data, row_cov), row_cov.contrast_scale
+    if method == "median":
+        centre = np.median(residuals, axis=0) if scale else 0.0
+        squares = np.square(residuals - centre)
+        variance = np.median(squares, overwrite_input=True) / _MEDIAN_OF_CHI_SQUARED
+    else:
+        about_mean = len(residuals) * residuals.mean(axis=0) ** 2 if scale else 0.0
+        squares = np.einsum("ij,ij->j", residuals, residuals) - about_mean
+        variance = squares.mean() / max(len(residuals) - 1, 1)
+    if not variance > 0:
+        raise ValueError(
+            f"the cov={method!r} estimate of the variance is 0, as too many values equal their "
+            "column's centre: use cov=None, or give a known covariance"
+        )
+    return Covariance(float(variance) / (scale or 1.0), data.shape[1])
+
+
+def _residuals(data: _core.Data, row_cov: RowCovariance) -> Floats:
+    """Independent rows about the generalised least squares mean; uncentred if U only scales."""
+    if row_cov.contrast_scale is not None:
+        return data.values
+    white = np.ascontiguousarray(row_cov.whiten(data.values))
+    ones = row_cov.whiten(np.ones((len(white), 1)))
+    mean = np.einsum("ik,ij->j", ones, white) / np.sum(ones**2)
+    white -= ones * mean
+    return white
+
+
+def _checked_array(array: Floats, given: Any, q: int, names: Names, threads: int | None) -> Floats:
+    if array.shape != (q, q) and array.shape != (q,):
+        raise ValueError(
+            f"cov must be a number, {q} variances or a {q} × {q} matrix, with one entry for each "
+            f"column of the data, got shape {array.shape}"
+        )
+    if type(given) is not np.ndarray:
+        index = tuple(given.index) if hasattr(given, "iloc") else None
+        columns = column_names(given)
+        row_names = columns if index in (None, tuple(range(q))) else index
+        for axis, labels in enumerate([row_names, columns or row_names][: array.ndim]):
+            if order := align_columns(labels, names, "cov"):
+                array = array.take(order, axis=axis)
+    if array.ndim == 2:
+        _core.check_covariance(array, "cov", threads)
+    elif not (0 < array.min() <= array.max() < math.inf):
+        feature = int(np.argmin(np.isfinite(array) & (array > 0)))
+        raise ValueError(
+            f"cov must have finite, positive variances, got {array[feature]} for feature {feature}"
+        )
+    return array
+
+
+def _check_matrix_size(n_rows: int, n_features: int) -> None:
+    # A joint test also holds a working copy and a factor.
+    what = f"the {n_rows} × {n_features} covariance with its factor"
+    check_size(what, 24 * n_rows * n_features, _WAY_OUT)

@@ -1,0 +1,1 @@
+"""Hypotheses, the selective tests, and their results."""

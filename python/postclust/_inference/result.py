@@ -1,0 +1,231 @@
+"""The result of one test."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._covariance.features import Covariance
+from .._input.arguments import check_real
+from .._input.arrays import Floats, listed
+from .._table import as_text, html_table
+from .hypotheses import Label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# By the core's `Remark`.
+_REMARKS = (
+    "",
+    "the feature does not vary, in the data or in the sample behind cov, so there is no test",
+    "the clustering turns on a tie in the data, so no difference can be shown: p is set to 1",
+    "the search used up its budget, so p is a valid but loose upper bound: raise budget=",
+)
+# Below this many degrees of freedom, the error in the direction of the line shows in p-values.
+_SMALL_HOLDOUT = 50
+_NOT_CONVERGED = "the fit did not converge, so the test conditions on its path"
+
+
+def describe(remark: int, df: int, n_tested: int, q: int, cov: Covariance, fell_back: bool) -> str:
+    """The `note` of a result."""
+    notes = [_REMARKS[remark], _NOT_CONVERGED * fell_back]
+    if 0 < df < n_tested:
+        notes.append(f"constant or collinear columns leave {df} of {n_tested} dimensions to test")
+    cov_df, held_out = cov._source
+    if held_out and n_tested < q and (cov_df or 0) < _SMALL_HOLDOUT:
+        notes.append(
+            "for only some features, so small a hold-out sample makes p somewhat too small"
+        )
+    return "; ".join(filter(None, notes))
+
+
+class ConfidenceInterval(NamedTuple):
+    """The ends of a confidence interval."""
+
+    low: float
+    high: float
+
+
+class Result:
+    """A test of the difference in means between two groups of clusters. It cannot be changed.
+
+    Examples
+    --------
+    >>> import numpy as np, postclust as pc
+    >>> noise = np.random.default_rng(0).normal(size=(100, 2))
+    >>> result = pc.KMeans(2).fit(noise).test(0, 1)
+    >>> result.naive_pvalue < 1e-10, result.pvalue > 0.05
+    (True, True)
+    """
+
+    __slots__ = ("_cov", "_features", "_outcome", "_path", "_sides")
+
+    def __init__(
+        self,
+        outcome: _core.Outcome,
+        sides: tuple[Label, Label],
+        features: tuple[Hashable, ...] | None,
+        cov: Covariance,
+        path: tuple[bool, bool],
+    ) -> None:
+        self._outcome, self._sides, self._features, self._cov = outcome, sides, features, cov
+        # Whether the test conditions on the path, and whether that was not asked for.
+        self._path = path
+
+    @property
+    def cluster_a(self) -> Label:
+        """The first side: a cluster, a tuple of clusters or "rest"."""
+        return self._sides[0]
+
+    @property
+    def cluster_b(self) -> Label:
+        """The second side."""
+        return self._sides[1]
+
+    @property
+    def features(self) -> tuple[Hashable, ...] | None:
+        """The names or positions of the tested features; None for all."""
+        return self._features
+
+    @property
+    def statistic(self) -> float:
+        """The Mahalanobis length of the difference, in standard errors; signed for one feature."""
+        return self._outcome.statistic
+
+    @property
+    def df(self) -> int:
+        """The number of independent features tested."""
+        return self._outcome.df
+
+    @property
+    def difference(self) -> float | Floats:
+        """The mean of `cluster_a` less that of `cluster_b`, for each tested feature."""
+        differences = self._outcome.differences
+        return differences[0] if len(differences) == 1 else np.array(differences)
+
+    @property
+    def pvalue(self) -> float:
+        """The selective p-value: the upper of `pvalue_bounds`."""
+        return math.exp(self.log_pvalue)
+
+    @property
+    def log_pvalue(self) -> float:
+        """Its natural logarithm, which stays finite where `pvalue` underflows to 0."""
+        return self._outcome.log_pvalue_bounds[1] + 0.0
+
+    @property
+    def pvalue_bounds(self) -> tuple[float, float]:
+        """The least and the most that exploring the whole line could give, if `exact`."""
+        return math.exp(self._outcome.log_pvalue_bounds[0]), self.pvalue
+
+    @property
+    def naive_pvalue(self) -> float:
+        """The p-value that ignores the clustering. It is not valid, and is for comparison only."""
+        return math.exp(self._outcome.log_naive_pvalue)
+
+    @property
+    def truncation(self) -> Floats:
+        """The (k, 2) stretches of the statistic shown to give the same clustering."""
+        stretches = self._outcome.inside
+        # On a tie, the set holds the statistic itself but no stretch around it.
+        if self.df and not any(low <= 0 <= high for low, high in stretches):
+            stretches = sorted([*stretches, (0.0, 0.0)])
+        return np.asarray(np.reshape(stretches, (-1, 2)) + self.statistic)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the set was derived, and not estimated by re-clustering at chosen points."""
+        return self._outcome.relative_error is None
+
+    @property
+    def stderr(self) -> float:
+        """The standard error of `pvalue` due to estimating the set; 0 if it is `exact`."""
+        return (self._outcome.relative_error or 0.0) * self.pvalue
+
+    @property
+    def conditioning(self) -> str:
+        """The selection event that was used: "labels" or "path"."""
+        return "path" if self._path[0] else "labels"
+
+    @property
+    def cov(self) -> Floats:
+        """The q × q feature covariance that was used."""
+        return self._cov.matrix
+
+    @property
+    def note(self) -> str:
+        """Anything unusual about this result; empty if nothing is."""
+        outcome, cov = self._outcome, self._cov
+        sizes = outcome.df, len(outcome.differences), cov._n_features
+        return describe(outcome.remark, *sizes, cov, self._path[1])
+
+    def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
+        """The selective interval for the difference in one feature, in the feature's units.
+
+        It holds the differences that the test would not reject. So it contains the estimate, and
+        excludes 0 only if `pvalue` is below ``1 - confidence_level``.
+
+        Examples
+        --------
+        >>> import numpy as np, postclust as pc
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> X[:50, 0] += 10
+        >>> result = pc.KMeans(2).fit(X).test(0, 1, features=0, cov=1.0)
+        >>> interval = result.confidence_interval(0.95)
+        >>> 9 < interval.low < 10 < interval.high < 11
+        True
+        """
+        level = check_real("confidence_level", confidence_level, 0, 1)
+        if (count := len(self._outcome.differences)) != 1:
+            raise ValueError(
+                f"a confidence interval is for one feature, but this test is of {count}: "
+                "choose one with features=, or use test_features"
+            )
+        return ConfidenceInterval(*self._outcome.confidence_interval(level))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the null density, the truncation set and the statistic, on `ax` or a new figure.
+
+        The p-value is the share of the area over the set that is at least as extreme as the
+        statistic. Far in the tail the density is on a log scale, and a sliver gets an inset.
+
+        Examples
+        --------
+        >>> import numpy as np, postclust as pc
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> pc.KMeans(2).fit(X).test(0, 1).plot().get_xlabel()
+        'statistic'
+        """
+        from .._plots.result import draw_result
+
+        return draw_result(self, ax)
+
+    def __repr__(self) -> str:
+        rows = self._cells()
+        width = max(len(name) for name, _ in rows)
+        return "\n".join(f"{name:>{width}}: {text}" for name, text in rows)
+
+    def _repr_html_(self) -> str:
+        return html_table(self._cells(), header=False)
+
+    def _cells(self) -> list[list[str]]:
+        shown: dict[str, object] = {
+            "clusters": f"{self.cluster_a} vs {self.cluster_b}",
+            "features": "all" if self._features is None else listed(self._features),
+            "statistic": self.statistic,
+            "df": self.df,
+            "pvalue": self.pvalue or f"exp({self.log_pvalue:.6g})",
+            "naive_pvalue": self.naive_pvalue,
+            "conditioning": self.conditioning,
+        }
+        if isinstance(self.difference, float):
+            shown["difference"] = self.difference
+        if not self.exact:
+            shown["stderr"] = self.stderr
+        if self.note:
+            shown["note"] = self.note
+        return [[name, as_text(value)] for name, value in shown.items()]

@@ -1,0 +1,159 @@
+"""Turning arrays into stacks of matrices. The core checks each matrix itself."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._warnings import ConvergenceWarning
+from .arguments import check_size
+from .arrays import Floats, as_floats
+
+METRICS = ("riemannian", "log-euclidean", "cholesky", "root-euclidean", "euclidean")
+# Each thread works on eight matrices at once, which takes 0.3 to 0.7 GB at this order.
+MAX_ORDER = 1024
+# A Riemannian mean that rounding keeps farther than this from the true one is reported.
+MAX_MEAN_ERROR = 1e-8
+
+_SYMBOLS = {"log-euclidean": "log", "cholesky": "chol", "root-euclidean": "sqrt", "euclidean": "X"}
+_SPELLINGS = {metric.replace("-", ""): metric for metric in METRICS} | {
+    "riemann": "riemannian",
+    "logeuclid": "log-euclidean",
+    "chol": "cholesky",
+    "euclid": "euclidean",
+}
+
+
+class Matrices(NamedTuple):
+    """Square matrices, as the core reads them."""
+
+    array: NDArray[np.inexact]
+    name: str
+    positions: int = 1
+    shrinkage: float = 0.0
+
+    @property
+    def entries(self) -> NDArray[np.floating]:
+        return self.array.reshape(-1).view(self.array.real.dtype)
+
+    @property
+    def order(self) -> int:
+        return int(self.array.shape[-1])
+
+    @property
+    def is_complex(self) -> bool:
+        return self.array.dtype.kind == "c"
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple(self.array.shape[:-2])
+
+    def read(self, metric: str, threads: int | None) -> _core.Subjects:
+        """Check every matrix, and put it in the form on which `metric` works."""
+        return _core.read_subjects(self, metric, threads)
+
+    def like_subjects(self, entries: Floats) -> NDArray[np.inexact]:
+        """Matrices from the core, in the field and shape of these subjects."""
+        values = entries.view(np.complex128) if self.is_complex else entries
+        return values.reshape(-1, *self.array.shape[1:])
+
+
+def check_metric(metric: object) -> str:
+    """The metric's name, matched without regard to case or hyphens."""
+    if isinstance(metric, str):
+        spelling = metric.lower().replace("-", "").replace("_", "")
+        if spelling in _SPELLINGS:
+            return _SPELLINGS[spelling]
+    raise ValueError(f"metric must be one of {', '.join(map(repr, METRICS))}, got {metric!r}")
+
+
+def as_matrices(value: Any, name: str) -> Matrices:
+    """`value` as square matrices along any leading axes."""
+    try:
+        is_complex = np.iscomplexobj(value) and not np.ma.is_masked(value)
+    except ValueError:  # A ragged list, which as_floats explains.
+        is_complex = False
+    array: NDArray[np.inexact] = np.asarray(value) if is_complex else as_floats(value, name)
+    shape = array.shape
+    if len(shape) < 2 or shape[-1] != shape[-2] or not shape[-1]:
+        raise ValueError(
+            f"{name} must have square matrices on its last two axes, got shape {shape}"
+            + _axis_advice(shape, name)
+        )
+    if shape[-1] > MAX_ORDER:
+        raise ValueError(
+            f"{name} must have matrices of at most {MAX_ORDER} rows, got {shape[-1]}: "
+            "select channels, or project them on fewer components"
+        )
+    check_size(f"a copy of {name}", 4 * (1 + is_complex) * array.size, "use fewer matrices")
+    dtype = np.complex128 if is_complex and array.dtype != np.complex64 else array.dtype
+    return Matrices(np.require(array, dtype, ["C", "A"]), name)
+
+
+def as_subjects(value: Any, name: str, shrinkage: float = 0.0) -> Matrices:
+    """`value` as subjects: (S, d, d), or (S, n, d, d) for sequences."""
+    array = as_matrices(value, name).array
+    if array.ndim not in (3, 4) or not array.size:
+        raise ValueError(
+            f"{name} must have shape (S, d, d), or (S, n, d, d) for sequences, and at least one "
+            f"matrix, got shape {array.shape}"
+        )
+    return Matrices(array, name, math.prod(array.shape[1:-2]), shrinkage)
+
+
+def matched(a: Matrices, b: Matrices, axes: slice) -> tuple[Matrices, Matrices]:
+    """Both in one field, once their shapes agree on `axes`."""
+    if a.array.shape[axes] != b.array.shape[axes]:
+        raise ValueError(
+            f"{a.name} and {b.name} must hold matrices or sequences of one shape, "
+            f"got {a.array.shape[axes]} and {b.array.shape[axes]}"
+        )
+    if a.is_complex == b.is_complex:
+        return a, b
+    return _as_complex(a), _as_complex(b)
+
+
+def coordinate_names(subjects: NDArray[np.inexact], metric: str) -> tuple[str, ...]:
+    """An expression for each coordinate under a flat metric, such as "sqrt2*log[2,0].imag"."""
+    symbol, factor = _SYMBOLS[metric], "" if metric == "cholesky" else "sqrt2*"
+    parts = (".real", ".imag") if np.iscomplexobj(subjects) else ("",)
+    names = []
+    for *position, row in np.ndindex(subjects.shape[1:-1]):
+        start = f"{symbol}[{''.join(f'{index},' for index in position)}{row},"
+        names += [f"{factor}{start}{column}]{part}" for column in range(row) for part in parts]
+        names.append(f"{start}{row}]")
+    return tuple(names)
+
+
+def report_mean_error(error: float) -> None:
+    """Warn the caller's caller of a Riemannian mean that stopped short."""
+    if not error <= MAX_MEAN_ERROR:
+        warnings.warn(
+            f"the matrices are so ill-conditioned that rounding stopped a Riemannian mean at a "
+            f"gradient norm of {error:.1e}, which bounds its distance from the true mean",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+def _as_complex(matrices: Matrices) -> Matrices:
+    dtype = np.result_type(matrices.array, np.complex64)
+    return matrices._replace(array=matrices.array.astype(dtype, copy=False))
+
+
+def _axis_advice(shape: tuple[int, ...], name: str) -> str:
+    if len(shape) == 3 and shape[0] == shape[1]:
+        return f". For R's (d, d, S), pass np.moveaxis({name}, -1, 0)"
+    if len(shape) == 4 and shape[1] == shape[2] != shape[0]:
+        return f". For pyRiemann's (S, d, d, n), pass np.moveaxis({name}, -1, 1)"
+    if len(shape) == 4 and shape[0] == shape[1]:
+        advice = f". For R's (d, d, n, S), pass np.moveaxis({name}, (3, 2), (0, 1))"
+        if shape[1] == shape[2]:
+            advice += f"; for pyRiemann's (S, d, d, n), np.moveaxis({name}, -1, 1)"
+        return advice
+    return ". Time series must first be turned into covariances" if len(shape) == 3 else ""

@@ -1,0 +1,1 @@
+"""Running replicates, and reading their results."""

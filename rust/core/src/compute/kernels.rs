@@ -1,0 +1,244 @@
+//! SIMD kernels on rows of numbers.
+//!
+//! Vectors have eight lanes on every processor, so sums are grouped alike on all of them.
+
+use fearless_simd::{f64x8, prelude::*};
+
+/// The lanes of a vector, and so the rows of a block.
+pub const LANES: usize = 8;
+
+/// So few points of at least so many features are compared faster with the lanes across features.
+const MAX_SPARE_POINTS: usize = 3;
+const MIN_SPARE_FEATURES: usize = 32;
+
+/// Up to eight values as a vector, with `fill` in the lanes past their end.
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, values: &[f64], fill: f64) -> f64x8<S> {
+    match values.first_chunk() {
+        Some(full) => f64x8::load_array_ref(simd, full),
+        None => f64x8::from_fn(simd, |lane| values.get(lane).copied().unwrap_or(fill)),
+    }
+}
+
+/// The inner product of two rows of equal length.
+#[inline(always)]
+pub fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    reduce(simd, a, b, |a, b| (a, b), |a, b| a * b)
+}
+
+/// The squared distance between two rows of equal length.
+#[inline(always)]
+pub fn squared_distance<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    reduce(simd, a, b, |a, b| (a - b, a - b), |a, b| (a - b) * (a - b))
+}
+
+#[inline(always)]
+fn reduce<S: Simd>(
+    simd: S,
+    a: &[f64],
+    b: &[f64],
+    factors: impl Fn(f64x8<S>, f64x8<S>) -> (f64x8<S>, f64x8<S>),
+    term: impl Fn(f64, f64) -> f64,
+) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut total = 0.0;
+    if !a.is_empty() {
+        let mut sums = f64x8::splat(simd, 0.0);
+        for (a, b) in a.iter().zip(b) {
+            let (a, b) = (f64x8::load_array(simd, *a), f64x8::load_array(simd, *b));
+            let (left, right) = factors(a, b);
+            sums = left.mul_add(right, sums);
+        }
+        total = sums.reduce_sum();
+    }
+    for (a, b) in a_rest.iter().zip(b_rest) {
+        total += term(*a, *b);
+    }
+    total
+}
+
+/// Adds `factor` times `row` to `sum`.
+#[inline(always)]
+pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f64], row: &[f64], factor: f64) {
+    let ((sum, sum_rest), (row, row_rest)) = (sum.as_chunks_mut(), row.as_chunks::<LANES>());
+    for (sum, row) in sum.iter_mut().zip(row) {
+        (f64x8::load_array(simd, *sum) + f64x8::load_array(simd, *row) * factor).store_array(sum);
+    }
+    for (sum, value) in sum_rest.iter_mut().zip(row_rest) {
+        *sum += value * factor;
+    }
+}
+
+/// Points stored feature by feature, eight to a vector, to be compared with many rows.
+#[derive(Clone, Default)]
+pub struct Panel {
+    lanes: Vec<[f64; LANES]>,
+    points: usize,
+    features: usize,
+    /// Wide points past the last full vector, if too few to be worth one, stored as plain rows.
+    spare: Vec<f64>,
+}
+
+impl Panel {
+    /// A panel of points with `features` values each.
+    pub fn new<'a>(points: impl ExactSizeIterator<Item = &'a [f64]>, features: usize) -> Self {
+        let mut panel = Self::default();
+        panel.reset(points, features);
+        panel
+    }
+
+    /// Replaces all points, reusing the memory.
+    pub fn reset<'a>(&mut self, points: impl ExactSizeIterator<Item = &'a [f64]>, features: usize) {
+        let spare = points.len() % LANES;
+        let spare = if spare <= MAX_SPARE_POINTS && features >= MIN_SPARE_FEATURES {
+            spare
+        } else {
+            0
+        };
+        (self.points, self.features) = (points.len() - spare, features);
+        (self.lanes).resize(self.points.div_ceil(LANES) * features, [0.0; LANES]);
+        self.spare.clear();
+        for (index, point) in points.enumerate() {
+            if index >= self.points {
+                self.spare.extend_from_slice(point);
+                continue;
+            }
+            for (lanes, value) in self.lanes[index / LANES * features..].iter_mut().zip(point) {
+                lanes[index % LANES] = *value;
+            }
+        }
+    }
+
+    /// Writes to `out[p][r]` the squared distance from point `p` to `rows[r]`.
+    ///
+    /// Differences are squared directly: expanding the square loses the digits of nearby rows.
+    #[inline(always)]
+    pub fn squared_distances<S: Simd>(
+        &self,
+        simd: S,
+        rows: [&[f64]; LANES],
+        out: &mut [[f64; LANES]],
+    ) {
+        let groups = self.lanes.chunks_exact(self.features);
+        for (group, out) in groups.zip(out[..self.points].chunks_mut(LANES)) {
+            let mut sums = [f64x8::splat(simd, 0.0); LANES];
+            // Narrower processors lack the registers for eight rows at once.
+            if S::f64s::LEN == LANES {
+                accumulate::<S, LANES>(simd, group, &rows, &mut sums);
+            } else {
+                accumulate::<S, 4>(simd, group, &rows[..4], &mut sums[..4]);
+                accumulate::<S, 4>(simd, group, &rows[4..], &mut sums[4..]);
+            }
+            // Written as a loop, this passes the vectors through memory, and stalls on them.
+            let [a, b, c, d, e, f, g, h] = transpose(sums);
+            store(a, out.first_mut());
+            store(b, out.get_mut(1));
+            store(c, out.get_mut(2));
+            store(d, out.get_mut(3));
+            store(e, out.get_mut(4));
+            store(f, out.get_mut(5));
+            store(g, out.get_mut(6));
+            store(h, out.get_mut(7));
+        }
+        for (point, out) in self
+            .spare
+            .chunks_exact(self.features)
+            .zip(&mut out[self.points..])
+        {
+            across_features(simd, point, &rows).store_array(out);
+        }
+    }
+}
+
+/// The squared distances from one point, of at least eight features, to eight rows.
+#[inline(always)]
+fn across_features<S: Simd>(simd: S, point: &[f64], rows: &[&[f64]; LANES]) -> f64x8<S> {
+    // The last vector overlaps the one before it, and counts only its new lanes.
+    let (whole, last) = (point.as_chunks::<LANES>().0, point.len() - LANES);
+    let fresh = f64x8::from_fn(simd, |lane| f64::from(lane + point.len() % LANES >= LANES));
+    let mut sums = [f64x8::splat(simd, 0.0); LANES];
+    for (sum, row) in sums.iter_mut().zip(rows) {
+        let tail = f64x8::from_slice(simd, &point[last..])
+            - f64x8::from_slice(simd, &row[last..][..LANES]);
+        *sum = tail * tail * fresh;
+        for (point, row) in whole.iter().zip(row.as_chunks::<LANES>().0) {
+            let difference = f64x8::load_array_ref(simd, point) - f64x8::load_array_ref(simd, row);
+            *sum = difference.mul_add(difference, *sum);
+        }
+    }
+    let [a, b, c, d, e, f, g, h] = transpose(sums);
+    ((a + b) + (c + d)) + ((e + f) + (g + h))
+}
+
+#[inline(always)]
+fn store<S: Simd>(vector: f64x8<S>, out: Option<&mut [f64; LANES]>) {
+    if let Some(out) = out {
+        vector.store_array(out);
+    }
+}
+
+#[inline(always)]
+fn accumulate<S: Simd, const ROWS: usize>(
+    simd: S,
+    group: &[[f64; LANES]],
+    rows: &[&[f64]],
+    out: &mut [f64x8<S>],
+) {
+    let mut trimmed = [&[][..]; ROWS];
+    for row in 0..ROWS {
+        trimmed[row] = &rows[row][..group.len()];
+    }
+    let mut sums = [f64x8::splat(simd, 0.0); ROWS];
+    for (feature, points) in group.iter().enumerate() {
+        let points = f64x8::load_array_ref(simd, points);
+        for row in 0..ROWS {
+            let difference = points - trimmed[row][feature];
+            sums[row] = difference.mul_add(difference, sums[row]);
+        }
+    }
+    out.copy_from_slice(&sums);
+}
+
+/// Swaps the lanes and the vectors of an 8 × 8 block.
+#[inline(always)]
+pub fn transpose<S: Simd>(mut block: [f64x8<S>; LANES]) -> [f64x8<S>; LANES] {
+    for _ in 0..3 {
+        let before = block;
+        for pair in 0..LANES / 2 {
+            (block[2 * pair], block[2 * pair + 1]) = before[pair].interleave(before[pair + 4]);
+        }
+    }
+    block
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compute::random::Stream;
+    use crate::vectorized;
+
+    #[test]
+    fn kernels_agree_with_scalar_sums() {
+        let mut stream = Stream::new(2);
+        for (features, count) in [(1, 1), (3, 8), (8, 9), (21, 19), (32, 2), (35, 11)] {
+            let mut draw = |rows: usize| -> Vec<f64> {
+                (0..rows * features).map(|_| stream.uniform()).collect()
+            };
+            let (points, rows) = (draw(count), draw(LANES));
+            let rows = std::array::from_fn(|row| &rows[row * features..][..features]);
+            let mut out = vec![[0.0; LANES]; count];
+            let panel = Panel::new(points.chunks(features), features);
+            vectorized!(simd => panel.squared_distances(simd, rows, &mut out));
+            for (point, out) in points.chunks(features).zip(out) {
+                for (row, found) in rows.into_iter().zip(out) {
+                    let pairs = || point.iter().zip(row);
+                    let distance: f64 = pairs().map(|(a, b)| (a - b).powi(2)).sum();
+                    let product: f64 = pairs().map(|(a, b)| a * b).sum();
+                    let direct = vectorized!(simd => squared_distance(simd, point, row));
+                    assert!((found - distance).abs() < 1e-13 && (direct - distance).abs() < 1e-13);
+                    assert!((vectorized!(simd => dot(simd, point, row)) - product).abs() < 1e-13);
+                }
+            }
+        }
+    }
+}
