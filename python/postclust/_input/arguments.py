@@ -10,7 +10,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-RandomState: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
+RandomState: TypeAlias = (
+    "int | np.random.SeedSequence | np.random.Generator | np.random.BitGenerator"
+    " | np.random.RandomState | None"
+)
 
 MAX_THREADS = 1024
 MAX_ARRAY_GIB = 8
@@ -60,15 +63,41 @@ def check_threads(n_threads: object) -> int | None:
 
 
 def check_seed(random_state: object) -> int:
-    """Return a 64-bit seed: the integer given, a draw from a generator, or fresh entropy."""
-    if type(random_state) is not int:
-        if random_state is None:
-            return int.from_bytes(os.urandom(8))
-        if isinstance(random_state, np.random.Generator):
-            return int(random_state.bit_generator.random_raw())
-        if isinstance(random_state, np.random.RandomState):
-            return int.from_bytes(random_state.bytes(8))
-    return check_integer("random_state", random_state, 0, 2**64 - 1)
+    """Return a 64-bit seed. A `SeedSequence` and its entropy give the same one."""
+    if type(random_state) is int and 0 <= random_state < 2**64:
+        return random_state
+    if random_state is None:
+        return int.from_bytes(os.urandom(8))
+    if isinstance(random_state, np.random.Generator):
+        random_state = random_state.bit_generator
+    if isinstance(random_state, np.random.BitGenerator):
+        return int(random_state.random_raw())
+    if isinstance(random_state, np.random.RandomState):
+        return int.from_bytes(random_state.bytes(8))
+    if not isinstance(random_state, np.random.SeedSequence):
+        random_state = np.random.SeedSequence(_check_entropy(random_state))
+    entropy = random_state.entropy
+    if isinstance(entropy, Integral) and int(entropy) < 2**64 and not random_state.spawn_key:
+        return int(entropy)
+    return int(random_state.generate_state(1, np.uint64)[0])
+
+
+def check_seed_sequence(random_state: object) -> np.random.SeedSequence:
+    """Return the seed for NumPy's generators, with all of its entropy."""
+    if isinstance(random_state, np.random.SeedSequence):
+        return random_state
+    check = _check_entropy if isinstance(random_state, Integral) else check_seed
+    return np.random.SeedSequence(check(random_state))
+
+
+def _check_entropy(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(
+            f"random_state must be an integer, a SeedSequence, a generator or None, got {value!r}"
+        )
+    if int(value) < 0:
+        raise ValueError(f"random_state must be at least 0, got {value}")
+    return int(value)
 
 
 def check_size(what: str, n_bytes: int, way_out: str) -> None:

@@ -16,6 +16,11 @@ Names: TypeAlias = tuple[Hashable, ...] | None
 
 _NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
 _MOST_LISTED = 5
+# How pandas, polars and Arrow begin the names of types that they would convert to numbers.
+_TIMES = ("date", "time", "duration", "period", "interval")
+_CATEGORIES = ("categor", "enum", "dictionary")
+# A corner of this size shows whether a matrix is symmetric. A tiny one could be so by chance.
+_CORNER, _LEAST_SYMMETRIC = 256, 5
 
 
 def listed(items: Sequence[object]) -> str:
@@ -31,7 +36,9 @@ def is_sparse(value: object) -> bool:
 
 def column_names(value: object) -> Names:
     """The column names of a data frame that has any but the default 0, 1, 2, ..."""
-    names = tuple(getattr(value, "columns", ()))
+    # An Arrow table's `columns` are its arrays.
+    is_arrow = hasattr(type(value), "column_names")
+    names = tuple(getattr(value, "column_names" if is_arrow else "columns", ()))
     return None if names == tuple(range(len(names))) else names
 
 
@@ -45,6 +52,7 @@ def as_floats(value: Any, name: str) -> NDArray[np.floating]:
         value = value.toarray()
     if np.ma.is_masked(value) if hasattr(value, "_mask") else False:
         raise ValueError(f"{name} has masked values: drop or impute them first")
+    refuse_coded(value, name)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -75,11 +83,56 @@ def as_matrix(value: Any, name: str) -> tuple[NDArray[np.floating], Names]:
 def load_data(value: Any, name: str, threads: int | None) -> tuple[_core.Data, Names]:
     """A private, finite copy of a matrix, and the names of its columns."""
     matrix, names = as_matrix(value, name)
+    refuse_pairwise(matrix, name)
     check_memory("a copy of the data", 8 * matrix.size, "use fewer rows or columns")
     try:
         return _core.copy_data(matrix, threads), names
     except _core.NotFiniteError:
         raise not_finite(matrix, name, names) from None
+
+
+def refuse_coded(value: Any, name: str) -> None:
+    """Refuse dates and categories, which a frame or column would hand over as their codes."""
+    if hasattr(type(value), "column_names"):
+        dtypes = value.schema.types
+    elif hasattr(type(value), "columns") and hasattr(value, "dtypes"):
+        dtypes = list(value.dtypes)
+    else:
+        dtypes = [getattr(value, "dtype", getattr(value, "type", None))]
+    for prefixes, kind, advice in [
+        (_TIMES, "dates or times", "convert them to a unit of your choice"),
+        (_CATEGORIES, "categories", "encode them, or cast them if they are measurements"),
+    ]:
+        if coded := {dtype for dtype in set(dtypes) if str(dtype).lower().startswith(prefixes)}:
+            names = column_names(value) or range(len(dtypes))
+            columns = [names[j] for j, dtype in enumerate(dtypes) if dtype in coded]
+            where = f" in columns {listed(columns)}" * (len(np.shape(value)) == 2)
+            raise TypeError(
+                f"{name} must hold only numbers, but has {kind}{where}: drop them, or {advice}"
+            )
+
+
+def refuse_pairwise(matrix: Any, name: str) -> None:
+    """Refuse a dense or sparse matrix of distances or similarities between the rows."""
+    n_rows, n_columns = matrix.shape
+    if n_rows != n_columns or n_rows < 3:
+        return
+    corner = (matrix.tocsr() if is_sparse(matrix) else matrix)[:_CORNER, :_CORNER]
+    corner = corner.toarray() if is_sparse(corner) else np.asarray(corner)
+    above = np.triu_indices(len(corner), 1)
+    upper, lower = corner[above], corner.T[above]
+    is_distance = not corner.diagonal().any() and upper.min() > 0
+    is_varied = n_rows >= _LEAST_SYMMETRIC and upper.min() < upper.max()
+    if not (is_distance or is_varied) or not np.isfinite(corner).all():
+        return
+    # Rounding is judged against a typical spread, which no offset or outlier can widen.
+    distinct = np.unique(upper).astype(np.float64)
+    spread = np.median(np.abs(distinct - np.median(distinct)))
+    if np.allclose(upper, lower, rtol=0, atol=1e-4 * spread):
+        raise ValueError(
+            f"{name} must be rows by features, but is a symmetric {n_rows} × {n_rows} matrix, as "
+            "of distances or similarities: pass the measurements that it was computed from"
+        )
 
 
 def not_finite(matrix: NDArray[np.floating], name: str, names: Names) -> ValueError:
