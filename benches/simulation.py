@@ -43,8 +43,8 @@ def replicates(count=10_000):
     theirs = seconds(lambda: fits(faster, samples))[0]
     ours = best_time(lambda: study(replicate, count))
     print_table(
-        ["150 × 10, K = 3", "draw, fit and path test", "scikit-learn's fits", "ratio", "target"],
-        [[f"{count:,} replicates", duration(ours), duration(theirs), f"{ours / theirs:.3f}", 0.15]],
+        ["150 × 10, K = 3", "draw, fit and path test", "scikit-learn's fits", "ratio"],
+        [[f"{count:,} replicates", duration(ours), duration(theirs), f"{ours / theirs:.3f}"]],
     )
 
 
@@ -54,8 +54,8 @@ def workers(count=150_000):
     two, table = seconds(lambda: study(replicate, count, n_jobs=2))
     assert np.array_equal(table["pvalue"], expected["pvalue"])
     print_table(
-        ["replicates", "one worker", "two workers", "speed-up", "target"],
-        [[f"{count:,}", duration(one), duration(two), f"{one / two:.2f}", 1.7]],
+        ["replicates", "one worker", "two workers", "speed-up"],
+        [[f"{count:,}", duration(one), duration(two), f"{one / two:.2f}"]],
     )
 
 
@@ -86,8 +86,8 @@ def importing():
     runs = [output_of(code).split() for _ in range(15)]
     numpy, ours = np.median(np.array(runs, dtype=float), axis=0)
     print_table(
-        ["`import numpy`", "then `import postclust`", "target"],
-        [[duration(numpy), duration(ours), "30 ms"]],
+        ["`import numpy`", "then `import postclust`"],
+        [[duration(numpy), duration(ours)]],
     )
 
 

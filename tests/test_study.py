@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 
+import dask
+import distributed
 import joblib
 import numpy as np
 import pandas as pd
@@ -65,23 +67,84 @@ def test_n_jobs_starts_processes():
     assert set(whereabouts()["pid"]) == {os.getpid()}
 
 
-def test_a_backend_that_cannot_stream_results():
-    # Ray's backend is a subclass of this one.
+def test_multiprocessing_gives_the_same_table():
     expected = run()
     with joblib.parallel_config("multiprocessing", n_jobs=2):
         assert_same(run(by_reference), expected)
 
 
-def test_dask_cluster():
+class LikeRay(joblib.parallel.ThreadingBackend):
+    """It cannot stream results, and cannot count its workers until it has been configured."""
+
+    supports_return_generator = connected = False
+
+    def configure(self, *args, **options):
+        self.connected = True
+        return super().configure(*args, **options)
+
+    def effective_n_jobs(self, n_jobs):
+        assert self.connected
+        return 2
+
+
+def test_a_backend_that_connects_when_it_is_first_used():
     expected = run()
-    cluster = LocalCluster(
-        host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=None
+    with joblib.parallel_config(LikeRay(), n_jobs=-1):
+        assert_same(run(), expected)
+
+
+def local_cluster(n_workers, **options):
+    return LocalCluster(
+        host="127.0.0.1",
+        n_workers=n_workers,
+        threads_per_worker=1,
+        dashboard_address=None,
+        **options,
     )
+
+
+def make_fatal():
+    """A replicate that ends its process at number 900."""
+    fatal = stream(900).random()
+    return lambda rng: {"u": u} if (u := rng.random()) != fatal else os._exit(1)
+
+
+def fatal_by_reference(rng):
+    return make_fatal()(rng)
+
+
+def assert_ends_with_the_finished_rows(replicate, error):
+    with pytest.warns(RuntimeWarning, match=f"interrupted.*{error}"):
+        table = study(replicate, 1000)
+    assert 0 < len(table) < 1000
+    assert table["u"].tolist() == [stream(i).random() for i in table["replicate"]]
+
+
+def test_dask_cluster_and_the_death_of_its_workers():
+    expected = run()
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
+        cluster = local_cluster(2)
     with cluster, Client(cluster) as client, joblib.parallel_config("dask"):
         assert_same(run(), expected)
         places = whereabouts()
         assert set(places["pid"]) <= set(client.run(os.getpid).values())
         assert set(places["threads"]) == {1}
+        assert_ends_with_the_finished_rows(make_fatal(), "KilledWorker")
+
+
+def test_an_adaptive_cluster_that_starts_with_no_workers():
+    def replicate(rng):
+        return {"worker": distributed.get_worker().address}
+
+    with local_cluster(0, processes=False, protocol="tcp://") as cluster, Client(cluster):
+        with (
+            joblib.parallel_config("dask", wait_for_workers_timeout=0.1),
+            pytest.raises(TimeoutError, match=r"no worker.*wait_for_workers_timeout"),
+        ):
+            study(replicate, 5)
+        cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        with joblib.parallel_config("dask", wait_for_workers_timeout=100):
+            assert len(set(study(replicate, 50)["worker"])) == 1
 
 
 def test_streams_are_the_seeds_children():
@@ -158,16 +221,16 @@ def test_ctrl_c_keeps_the_finished_replicates(n_jobs):
     assert "the study was interrupted" in err
 
 
-def test_a_dead_worker_does_not_lose_the_finished_replicates():
-    fatal = stream(900).random()
-
-    def replicate(rng):
-        return {"u": u} if (u := rng.random()) != fatal else os._exit(1)
-
-    with pytest.warns(RuntimeWarning, match="interrupted.*TerminatedWorkerError"):
-        table = study(replicate, 1000, n_jobs=2)
-    assert 0 < len(table) < 1000
-    assert table["u"].tolist() == [stream(i).random() for i in table["replicate"]]
+@pytest.mark.parametrize(
+    ("backend", "replicate", "error"),
+    [
+        ("loky", make_fatal(), "TerminatedWorkerError"),
+        ("multiprocessing", fatal_by_reference, "BrokenProcessPool"),
+    ],
+)
+def test_a_dead_worker_does_not_lose_the_finished_replicates(backend, replicate, error):
+    with joblib.parallel_config(backend, n_jobs=2):
+        assert_ends_with_the_finished_rows(replicate, error)
 
 
 @pytest.mark.parametrize("terminal", [True, False])

@@ -13,11 +13,18 @@ import numpy as np
 from ._covariance.features import as_covariance
 from ._covariance.rows import INDEPENDENT, as_row_covariance
 from ._inference.hypotheses import Features, Side, as_features, as_label, as_sides
-from ._input.arguments import RandomState, check_integer, check_seed, check_size, check_threads
+from ._input.arguments import (
+    RandomState,
+    check_integer,
+    check_seed_sequence,
+    check_size,
+    check_threads,
+)
 from ._input.arrays import Floats, Names, as_matrix, not_finite
 from ._progress import Progress
-from ._simulation.replicates import RESERVED, Plan, Row, make_stream, run
+from ._simulation.replicates import RESERVED, Plan, Row, make_stream
 from ._simulation.study import Study, as_column
+from ._simulation.workers import run
 
 __all__ = ["Study", "matrix_normal", "stream", "study", "truth"]
 
@@ -26,7 +33,7 @@ _BLOCK_VALUES = 2**20
 
 
 def matrix_normal(
-    mean: Any, cov: Any = 1.0, row_cov: Any = None, random_state: RandomState = 0
+    mean: Any, cov: Any = 1.0, row_cov: Any = None, random_state: RandomState = None
 ) -> Floats:
     """Draw a matrix whose entries (i, j) and (k, l) have covariance ``U[i, k] * Σ[j, l]``.
 
@@ -39,8 +46,8 @@ def matrix_normal(
     row_cov : optional
         The covariance U of the rows, in any form that `test` takes. `CompoundSymmetry`, `AR1` and
         variances take time and memory linear in n.
-    random_state : int, Generator or None, default 0
-        The source of the draw. In a study, pass the replicate's generator.
+    random_state : int, SeedSequence or Generator, optional
+        The source of the draw; by default a fresh one. In a study, pass the replicate's generator.
 
     Returns
     -------
@@ -49,7 +56,7 @@ def matrix_normal(
     Examples
     --------
     >>> import numpy as np, postclust as pc
-    >>> X = pc.simulate.matrix_normal(np.zeros((100_000, 2)), cov=[1, 4], row_cov=pc.AR1(0.5))
+    >>> X = pc.simulate.matrix_normal(np.zeros((100_000, 2)), [1, 4], pc.AR1(0.5), random_state=0)
     >>> X.std(axis=0).round(1).tolist()
     [1.0, 2.0]
     """
@@ -60,7 +67,7 @@ def matrix_normal(
     values = as_covariance(cov, n_features, names, check_threads(None))._rows(None)
     rows = as_row_covariance(row_cov, n_rows)
     if not isinstance(random_state, np.random.Generator):
-        random_state = np.random.default_rng(check_seed(random_state))
+        random_state = np.random.default_rng(check_seed_sequence(random_state))
     scales = isinstance(values, float) or values.ndim == 1
     factor = values**0.5 if scales else np.linalg.cholesky(values).T
     draw, size = np.empty(mean.shape), max(_BLOCK_VALUES // n_features, 1)
@@ -94,7 +101,7 @@ def study(
         randomness from `rng`, a `numpy.random.Generator`.
     n_replicates : int
         The number of replicates, for each setting of `grid`.
-    random_state : int, Generator or None, default 0
+    random_state : int, SeedSequence, Generator or None, default 0
         The seed of all the streams; see `stream`.
     n_jobs : int, optional
         The number of joblib workers; -1 is one per core. By default the work stays in this
@@ -127,7 +134,7 @@ def study(
     if n_jobs is not None and check_integer("n_jobs", n_jobs, -(2**31)) == 0:
         raise ValueError("n_jobs must be a number of workers, or -1 for one per core, got 0")
     settings = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-    plan = Plan(replicate, check_seed(random_state), settings)
+    plan = Plan(replicate, check_seed_sequence(random_state), settings)
 
     rows: dict[int, Row] = {}
     try:
@@ -154,7 +161,7 @@ def study(
     return table
 
 
-def stream(replicate: int, random_state: int = 0) -> np.random.Generator:
+def stream(replicate: int, random_state: int | np.random.SeedSequence = 0) -> np.random.Generator:
     """The generator that `study` gives to the replicate of that number, to rerun it alone.
 
     Examples
@@ -164,7 +171,7 @@ def stream(replicate: int, random_state: int = 0) -> np.random.Generator:
     >>> bool(table["draw"][7] == pc.simulate.stream(7, random_state=5).random())
     True
     """
-    return make_stream(check_seed(random_state), check_integer("replicate", replicate, 0))
+    return make_stream(check_seed_sequence(random_state), check_integer("replicate", replicate, 0))
 
 
 def truth(mean: Any, labels: Any, a: Side, b: Side, features: Features = None) -> dict[str, bool]:
