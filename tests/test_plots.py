@@ -94,8 +94,25 @@ def test_forest_plot_with_infinite_intervals_and_hostile_names():
     assert arrows[">"] >= {1, 2}
     assert np.ptp(ax.get_xlim()) < 30
     assert r"\$\frac{\$" in drawn(fit.test(0, 1, HOSTILE[0]).plot()).get_title()
-    with pytest.raises(ValueError, match="confidence_level"):
-        fit.test_features().plot_features()
+    with pytest.raises(ValueError, match="call test_features"):
+        fit.test_pairs().plot_features()
+
+
+@pytest.mark.parametrize("level", [0.95, None])
+def test_forest_plot_gathers_each_pair_and_says_what_is_left_out(level):
+    fit = pc.KMeans(3).fit(blobs(np.random.default_rng(0), 90, 25, separation=12))
+    table = fit.test_features(confidence_level=level)
+    ax = drawn(table.plot_features())
+    assert "20 strongest of 75" in ax.get_xlabel()
+    headings = {text.get_position()[1]: text.get_text() for text in ax.texts}
+    shown = {
+        (headings[max(y for y in headings if y < place)], name.get_text())
+        for place, name in zip(ax.get_yticks(), ax.get_yticklabels(), strict=True)
+    }
+    best = table[np.argsort(table["log_pvalue"])[:20]].to_pandas().itertuples()
+    assert shown == {(f"cluster {r.cluster_a} − {r.cluster_b}", str(r.feature)) for r in best}
+    assert len(headings) == len(set(headings.values())) > 1
+    assert "strongest" not in table.plot_features(top=75).get_xlabel()
 
 
 def test_study_plots():
@@ -109,6 +126,8 @@ def test_study_plots():
     ax = drawn(table.plot_power("effect", "_hidden", alpha=0.1))
     rates = [np.mean(table["_hidden"][start::2] <= 0.1) for start in (1, 0)]
     np.testing.assert_array_equal(ax.containers[0].lines[0].get_xydata().T, [[1, 4], rates])
+    legend = ax.get_legend().get_window_extent()
+    assert ax.get_window_extent().x1 <= legend.x0 < legend.x1 <= ax.figure.bbox.x1
     drawn(table.plot_power("kind", "_hidden"))
     with pytest.raises(ValueError, match="rate must be one of 'rejection_rate'"):
         table.plot_power("effect", "_hidden", rate="power")

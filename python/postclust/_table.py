@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, overload
 
 import numpy as np
@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 from ._extras import require
 
-_MOST_SHOWN = 20
+# A longer table shows only this many rows from each end.
+_MOST_SHOWN, _ENDS_SHOWN = 30, 10
+# Longer text, such as a note, is printed once below the table.
+_LONGEST_CELL = 40
 
 
 class Table:
@@ -66,36 +69,102 @@ class Table:
 
     def __repr__(self) -> str:
         rows = self._cells()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
-        return "\n".join(lines + [f"[{len(self)} rows]"] * (len(self) > _MOST_SHOWN))
+        notes: dict[str, str] = {}
+        for row in rows[1:]:
+            for place, text in enumerate(row):
+                if len(text) > _LONGEST_CELL:
+                    row[place] = notes.setdefault(text, f"[{len(notes) + 1}]")
+        footer = [f"{mark} {text}" for text, mark in notes.items()]
+        if len(self) > _MOST_SHOWN:
+            footer.append(f"[{self._extent()}]")
+        numbers = ["", *("" if row is None else str(row) for row in self._shown())]
+        return text_table(rows, footer, numbers)
 
     def _repr_html_(self) -> str:
-        return html_table(self._cells(), header=True) + f"<p>{len(self)} rows</p>"
+        return html_table(self._cells(), header=True) + f"<p>{self._extent()}</p>"
+
+    def _shown(self) -> Sequence[int | None]:
+        """The rows on display, with None for the gap."""
+        count = len(self)
+        if count <= _MOST_SHOWN:
+            return range(count)
+        return [*range(_ENDS_SHOWN), None, *range(count - _ENDS_SHOWN, count)]
+
+    def _extent(self) -> str:
+        hidden = f", of which {len(self) - 2 * _ENDS_SHOWN:,} are not shown"
+        return f"{len(self):,} rows" + hidden * (len(self) > _MOST_SHOWN)
 
     def _cells(self) -> list[list[str]]:
-        """The header and the first and last rows, as text."""
-        count, half = len(self), _MOST_SHOWN // 2
-        shown = range(count) if count <= _MOST_SHOWN else [*range(half), None, *range(-half, 0)]
-        columns = self._columns.values()
-        body = [["…" if row is None else as_text(c[row]) for c in columns] for row in shown]
-        return [list(self._columns), *body]
+        """The header and the rows on display, as text. A rate has its standard error beside it."""
+
+        def cell(name: str, row: int | None) -> str:
+            if row is None:
+                return "…"
+            value, errors = self._columns[name][row], self._columns.get(f"{name}_stderr")
+            beside = "" if errors is None or value != value else f" ± {as_text(errors[row], 2)}"
+            return as_text(value) + beside
+
+        errors = {f"{name}_stderr" for name in self._columns}
+        names = [name for name in self._columns if name not in errors]
+        body = [[cell(name, row) for name in names] for row in self._shown()]
+        return [list(map(as_text, names)), *body]
 
 
-def as_text(value: object) -> str:
-    """A value for display: four digits, and no control characters."""
-    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+def text_table(
+    rows: list[list[str]], footer: Sequence[str], stubs: Sequence[str] | None = None
+) -> str:
+    """Text cells in aligned columns, folded into blocks that fit the terminal.
+
+    If it takes several blocks, each begins with `stubs`. Without them, each begins with the first
+    column, which is set flush left.
+    """
+    import shutil
+    import textwrap
+
+    def padded(column: Sequence[str], pad: Callable[[str, int], str]) -> list[str]:
+        width = max(map(len, column))
+        return [pad(text, width) for text in column]
+
+    limit = shutil.get_terminal_size((100, 24)).columns
+    columns = list(zip(*rows, strict=True))
+    lead = padded(columns.pop(0) if stubs is None else stubs, str.ljust)
+    body = [padded(column, str.rjust) for column in columns]
+    if stubs is not None and sum(len(column[0]) + 2 for column in body) - 2 <= limit:
+        blocks = [body]
+    else:
+        blocks = [[lead]]
+        for column in body:
+            if (
+                len(blocks[-1]) > 1
+                and sum(len(c[0]) + 2 for c in [*blocks[-1], column]) - 2 > limit
+            ):
+                blocks.append([lead])
+            blocks[-1].append(column)
+    text = "\n\n".join(
+        "\n".join("  ".join(row).rstrip() for row in zip(*block, strict=True)) for block in blocks
+    )
+    return "\n".join([text, *(textwrap.fill(line, limit) for line in footer)])
+
+
+def as_text(value: object, digits: int = 4) -> str:
+    """A value for display: a few digits, and no control characters."""
+    text = f"{value:.{digits}g}" if isinstance(value, float) else str(value)
     return text if text.isprintable() else repr(text)[1:-1]
+
+
+def html_text(text: str) -> str:
+    """Text as HTML. Notebooks would typeset whatever lies between two dollar signs."""
+    from html import escape
+
+    return escape(text).replace("$", "<span>$</span>")
 
 
 def html_table(rows: list[list[str]], header: bool) -> str:
     """Text cells as HTML. Headings are the first row, or else the first column."""
-    from html import escape
 
     def cell(text: str, heading: bool) -> str:
         tag = "th" if heading else "td"
-        # Notebooks would typeset whatever lies between two dollar signs.
-        return f"<{tag}>{escape(text).replace('$', '<span>$</span>')}</{tag}>"
+        return f"<{tag}>{html_text(text)}</{tag}>"
 
     lines = (
         "".join(cell(text, (i if header else j) == 0) for j, text in enumerate(row))

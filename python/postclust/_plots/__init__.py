@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from .._extras import require
 from .._table import as_text
@@ -19,6 +20,17 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
     if ax is None:
         ax = require("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
     return ax
+
+
+def legend_beside(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
+    """A legend to the right of the axes, where it covers nothing."""
+    # Given explicitly, since matplotlib drops a line's own label if it starts with an underscore.
+    ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def legend_width(names: Sequence[str]) -> float:
+    """About how many inches `legend_beside` takes."""
+    return 0.7 + 0.08 * max(map(len, names))
 
 
 def label(value: object) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._input.arguments import check_choice
 from .._simulation.study import Columns, Study, as_names
-from . import GREY, axes, label
+from . import GREY, axes, label, legend_beside, legend_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,8 @@ def draw_qq(study: Study, pvalues: Columns, ax: Axes | None, by: Columns | None)
     curves = [(name, p) for name, p in curves if len(p)]
     if not curves:
         raise ValueError(f"there is nothing to plot: every value of {pvalues!r} is missing")
-    ax = axes(ax, (4.6, 4.4))
+    names = [name for name, _ in curves]
+    ax = axes(ax, (4.6 + legend_width(names), 4.4))
     diagonal, reach = np.array([0.0, 1.0]), _BAND / np.sqrt(min(len(p) for _, p in curves))
     ax.fill_between(diagonal, diagonal - reach, diagonal + reach, color=GREY, alpha=0.2, lw=0)
     ax.plot(diagonal, diagonal, color=GREY, linewidth=0.8)
@@ -37,8 +38,7 @@ def draw_qq(study: Study, pvalues: Columns, ax: Axes | None, by: Columns | None)
         ranks = np.linspace(0, len(p) - 1, min(len(p), _MOST_POINTS)).round().astype(int)
         lines += ax.plot((ranks + 0.5) / len(p), p[ranks], marker="." if len(p) < 50 else "")
     ax.set(xlabel="uniform quantile", ylabel="p-value", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    # Given explicitly, since matplotlib drops a line's own label if it starts with an underscore.
-    ax.legend(lines, [name for name, _ in curves], loc="upper left", frameon=False)
+    legend_beside(ax, lines, names)
     return ax
 
 
@@ -61,8 +61,9 @@ def draw_power(
     ]
     columns = curves[0][1].columns
     check_choice("rate", rate, [name for name in columns if f"{name}_stderr" in columns])
-    ax = axes(ax, (5.6, 4.0))
-    ax.axhline(alpha, color=GREY, linewidth=0.8, linestyle=":")
+    names = [*(name for name, _ in curves), f"level {alpha:g}"]
+    ax = axes(ax, (5.2 + legend_width(names), 4.0))
+    level = ax.axhline(alpha, color=GREY, linewidth=0.8, linestyle=":")
     lines = []
     for _, summary in curves:
         numeric = summary[x].dtype.kind in "fiu"
@@ -71,7 +72,7 @@ def draw_power(
         errors = 2 * summary[f"{rate}_stderr"]
         lines.append(ax.errorbar(places, summary[rate], errors, marker="o", markersize=4))
     ax.set(xlabel=label(x), ylabel=rate.replace("_i_", "_I_").replace("_", " "), ylim=(-0.02, 1.02))
-    ax.legend(lines, [name for name, _ in curves], frameon=False)
+    legend_beside(ax, [*lines, level], names)
     return ax
 
 

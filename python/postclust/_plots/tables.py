@@ -60,13 +60,17 @@ def draw_pairs(table: Table, ax: Axes | None, column: str) -> Axes:
 def draw_features(table: Table, ax: Axes | None, top: int, alpha: float) -> Axes:
     """See `InferenceTable.plot_features`."""
     top, alpha = check_integer("top", top, 1), check_real("alpha", alpha, 0, 1)
-    if "ci_low" not in table.columns:
-        raise ValueError("a forest plot needs intervals: call test_features(confidence_level=0.95)")
+    if "feature" not in table.columns:
+        raise ValueError("a forest plot needs a row for each feature: call test_features")
     if not len(table):
         raise ValueError("the table has no rows to plot")
-    rows = table[np.argsort(table["log_pvalue"], kind="stable")[:top]]
-    estimate, low, high = rows["difference"], rows["ci_low"], rows["ci_high"]
-    places = np.arange(len(rows))
+    rows, pairs = _strongest(table, top)
+    estimate = rows["difference"]
+    low, high = (rows[end] if end in rows.columns else estimate for end in ("ci_low", "ci_high"))
+    # Each comparison has a line to itself, for its heading.
+    shared = len(set(pairs)) == 1
+    firsts = np.array([i == 0 or pair != pairs[i - 1] for i, pair in enumerate(pairs)])
+    places = np.arange(len(rows)) + (0 if shared else np.cumsum(firsts))
 
     # One very long interval must not squash the rest.
     anchors = np.append(estimate[np.isfinite(estimate)], 0.0)
@@ -76,7 +80,7 @@ def draw_features(table: Table, ax: Axes | None, top: int, alpha: float) -> Axes
     margin = 0.08 * np.ptp(ends) or 1.0
     left, right = ends.min() - margin, ends.max() + margin
 
-    ax = axes(ax, (6.4, min(1.5 + 0.25 * len(rows), 60)))
+    ax = axes(ax, (6.4, min(2.0 + 0.25 * places[-1], 60)))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(places, np.maximum(low, left), np.minimum(high, right), color=BLUE)
     for edge, beyond, arrow in [(left, low < left, "<"), (right, high > right, ">")]:
@@ -86,15 +90,27 @@ def draw_features(table: Table, ax: Axes | None, top: int, alpha: float) -> Axes
         name = f"adjusted p {sign} {alpha:g}"
         ax.plot(estimate[chosen], places[chosen], "o", color=BLUE, mfc=face, label=name)
 
-    pairs = [
-        f"{side(a)} − {side(b)}" for a, b in zip(rows["cluster_a"], rows["cluster_b"], strict=True)
-    ]
-    names, shared = [label(feature) for feature in rows["feature"]], len(set(pairs)) == 1
-    ax.set_yticks(places, names if shared else map("{} ({})".format, names, pairs))
-    ax.set_xlabel("difference in means" + f", cluster {pairs[0]}" * shared)
-    ax.set(xlim=(left - margin / 3, right + margin / 3), ylim=(len(rows) - 0.4, -0.6))
+    ax.set_yticks(places, [label(feature) for feature in rows["feature"]])
+    for first in np.flatnonzero(firsts & (not shared)):
+        place, heading = places[first] - 1, f"cluster {pairs[first]}"
+        ax.axhspan(place - 0.45, place + 0.45, color="#eeeeee", linewidth=0, zorder=2.5)
+        ax.text(0.01, place, heading, transform=ax.get_yaxis_transform(), va="center")
+    caption = "difference in means" + f", cluster {pairs[0]}" * shared
+    if len(rows) < len(table):
+        caption += f"\nthe {len(rows):,} strongest of {len(table):,} tests; raise top= for more"
+    ax.set_xlabel(caption)
+    ax.set(xlim=(left - margin / 3, right + margin / 3), ylim=(places[-1] + 0.6, -0.6))
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
     return ax
+
+
+def _strongest(table: Table, top: int) -> tuple[Table, list[str]]:
+    """The `top` rows by p-value, gathered by comparison, and each one's comparison as text."""
+    chosen = np.lexsort((-np.abs(table["statistic"]), table["log_pvalue"]))[:top].tolist()
+    pair_of = {row: (table["cluster_a"][row], table["cluster_b"][row]) for row in sorted(chosen)}
+    place = {pair: place for place, pair in enumerate(dict.fromkeys(pair_of.values()))}
+    chosen.sort(key=lambda row: place[pair_of[row]])
+    return table[chosen], [" − ".join(map(side, pair_of[row])) for row in chosen]
 
 
 def _order(name: object) -> tuple[bool, int]:
