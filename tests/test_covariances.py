@@ -197,3 +197,38 @@ def test_matrices_past_the_size_limit_are_refused():
         pc.KMeans(2).fit(np.outer(np.arange(6) ** 2, np.arange(40_000))).test(0, 1)
     with pytest.raises(ValueError, match="too few rows"):
         pc.KMeans(2).fit(np.random.default_rng(4).normal(size=(6, 40_000))).test(0, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("cov", COV),
+        ("row_cov", BANDED),
+        ("row_cov", VARIANCES),
+        ("row_cov", sparse.csr_array(BANDED)),
+    ],
+)
+def test_an_array_that_changes_between_tests_is_read_again(name, value):
+    fit, value = pc.KMeans().fit(X), value.copy()
+    options = {"cov": 1.0, name: value}
+    before = fit.test(0, 1, **options).statistic
+    (value.data if sparse.issparse(value) else value)[:] *= 4
+    assert fit.test(0, 1, **options).statistic == pytest.approx(before / 2)
+
+
+def test_a_form_that_changes_between_tests_is_read_again():
+    fit, form = pc.KMeans().fit(X), pc.AR1(0.5)
+    fit.test(0, 1, row_cov=form)
+    form.rho = 0.2
+    assert_same(fit.test(0, 1, row_cov=form), FIT.test(0, 1, row_cov=pc.AR1(0.2)))
+
+
+@pytest.mark.parametrize("row_cov", [BANDED, sparse.csr_array(BANDED)])
+def test_equal_covariances_are_factored_once(row_cov):
+    fit = pc.KMeans().fit(X)
+    first, second = (fit._fitted.covariances.read(COV.copy(), row_cov.copy(), 1) for _ in "12")
+    assert first[0] is second[0]
+    assert first[1] is second[1]
+    result = fit.test(0, 1, cov=COV, row_cov=row_cov)
+    assert_same(pickle.loads(pickle.dumps(fit)).test(0, 1, cov=COV, row_cov=row_cov), result)
+    assert_same(pickle.loads(pickle.dumps(result)), result)

@@ -1,9 +1,13 @@
 from collections.abc import Callable, Sequence
-from typing import Self, TypeAlias, final
+from typing import Any, Self, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
+
+from ._clustering.runs import Runs
+from ._inference.request import Request
+from ._inference.result import Outcome
 
 __version__: str
 
@@ -24,19 +28,26 @@ def copy_data(matrix: NDArray[np.floating], threads: int | None) -> Data: ...
 
 _Ends: TypeAlias = list[tuple[float, float]]
 
-# Comparisons, features, Σ, (its df, whether it is held out), U, (path?, rtol, budget), threads.
-_Tests: TypeAlias = tuple[
-    Sequence[tuple[Sequence[int], Sequence[int]]],
-    Sequence[int] | None,
-    float | NDArray[np.float64],
-    tuple[int | None, bool],
-    float | NDArray[np.float64],
-    tuple[bool, float, int | None],
-    int | None,
-]
+@type_check_only
+class _Columns(TypedDict):
+    statistic: NDArray[np.float64]
+    difference: NDArray[np.float64]
+    log_pvalue: NDArray[np.float64]
+    log_naive_pvalue: NDArray[np.float64]
+    relative_error: NDArray[np.float64]
+    ci_low: NDArray[np.float64]
+    ci_high: NDArray[np.float64]
+    note: NDArray[np.object_]
 
-# n_clusters, init, n_init, max_iter, seed.
-_KMeansOptions: TypeAlias = tuple[int, str | list[int] | NDArray[np.float64], int, int, int]
+@type_check_only
+class _Summary(TypedDict):
+    labels: NDArray[np.uint32]
+    centres: NDArray[np.float64]
+    memberships: NDArray[np.float64] | None
+    inertia: float
+    n_iter: int
+    converged: bool
+    mean_error: float
 
 @final
 class Law:
@@ -44,31 +55,7 @@ class Law:
     def log_density(self, offsets: NDArray[np.float64]) -> NDArray[np.float64]: ...
     def log_pvalue(self, set: _Ends) -> float: ...
 
-@final
-class Outcome:
-    def __new__(cls, state: tuple[object, ...]) -> Self: ...
-    def __getnewargs__(self) -> tuple[object, ...]: ...
-    @property
-    def statistic(self) -> float: ...
-    @property
-    def df(self) -> int: ...
-    @property
-    def differences(self) -> list[float]: ...
-    @property
-    def log_pvalue_bounds(self) -> tuple[float, float]: ...
-    @property
-    def log_naive_pvalue(self) -> float: ...
-    @property
-    def relative_error(self) -> float | None: ...
-    @property
-    def inside(self) -> _Ends: ...
-    @property
-    def unknown(self) -> _Ends: ...
-    @property
-    def remark(self) -> int: ...
-    @property
-    def law(self) -> Law: ...
-    def confidence_interval(self, level: float) -> tuple[float, float]: ...
+def confidence_interval(outcome: Outcome, level: float) -> tuple[float, float]: ...
 
 @disjoint_base
 class Engine:
@@ -76,16 +63,21 @@ class Engine:
     def labels(self) -> NDArray[np.intp]: ...
     @property
     def n_clusters(self) -> int: ...
-    def test(self, tests: _Tests, levels: Sequence[float]) -> Outcome: ...
-    def table(
-        self, tests: _Tests, separately: bool, level: float | None, progress: Callable[[int], None]
-    ) -> NDArray[np.float64]: ...
+    def test(self, request: Request, progress: Callable[[int], None]) -> dict[str, Any]: ...
+    def table(self, request: Request, progress: Callable[[int], None]) -> _Columns: ...
 
 @final
 class KMeansEngine(Engine):
-    def __new__(cls, data: Data, values: _KMeansOptions, threads: int | None) -> Self: ...
+    def __new__(cls, data: Data, runs: Runs, threads: int | None) -> Self: ...
     def __getnewargs__(self) -> tuple[object, ...]: ...
-    def summary(self) -> tuple[NDArray[np.float64], float, int, bool]: ...
+    @property
+    def centres(self) -> NDArray[np.float64]: ...
+    @property
+    def inertia(self) -> float: ...
+    @property
+    def n_iter(self) -> int: ...
+    @property
+    def converged(self) -> bool: ...
     def predict(self, matrix: NDArray[np.floating], threads: int | None) -> NDArray[np.intp]: ...
 
 @final
@@ -101,10 +93,13 @@ class CustomEngine(Engine):
 def scatter(
     matrix: NDArray[np.float64], centre: bool, chosen: Sequence[int] | None, threads: int | None
 ) -> NDArray[np.float64]: ...
-def check_covariance(matrix: NDArray[np.float64], name: str, threads: int | None) -> None: ...
-def check_span(
-    matrix: NDArray[np.float64], source: tuple[int | None, bool], threads: int | None
-) -> None: ...
+
+@final
+class Factor:
+    def __new__(cls, matrix: NDArray[np.float64], threads: int | None) -> Self: ...
+    def check_rank(self, df: int, held_out: bool) -> None: ...
+
+def check_covariance(matrix: NDArray[np.float64], name: str, threads: int | None) -> Factor: ...
 def autoregress(matrix: NDArray[np.float64], rho: float) -> NDArray[np.float64]: ...
 
 @final
@@ -128,21 +123,11 @@ class Subjects:
     def mean(
         self, weights: NDArray[np.float64], threads: int | None
     ) -> tuple[NDArray[np.float64], float]: ...
-    def fit(
-        self, runs: tuple[object, ...], fuzziness: float, tol: float, threads: int | None
-    ) -> tuple[
-        NDArray[np.integer],
-        NDArray[np.float64],
-        NDArray[np.float64] | None,
-        float,
-        int,
-        bool,
-        float,
-    ]: ...
+    def fit(self, runs: Runs, fuzziness: float, tol: float, threads: int | None) -> _Summary: ...
     def tests(
         self,
         labels: NDArray[np.uint32],
-        runs: tuple[object, ...],
+        runs: Runs,
         fuzziness: float,
         tol: float,
         threads: int | None,
@@ -156,7 +141,9 @@ class HierarchyEngine(Engine):
     def __new__(
         cls,
         data: Data,
-        options: tuple[int, str, bool],
+        n_clusters: int,
+        linkage_name: str,
+        squared: bool,
         threads: int | None,
         merges: list[tuple[list[int], float]] | None = None,
     ) -> Self: ...

@@ -78,7 +78,7 @@ class AgglomerativeClustering(Testable):
             n = data.shape[0]
             way_out = "use Ward linkage, or average or weighted linkage with metric='sqeuclidean'"
             check_size(f"the distances between {n} rows", 4 * n * (n - 1), way_out)
-        engine = _core.HierarchyEngine(data, (n_clusters, linkage, squared), threads)
+        engine = _core.HierarchyEngine(data, n_clusters, linkage, squared, threads)
         self.linkage_matrix_ = engine.linkage_matrix()
         self._store(Fitted(engine, data, names))
         return self

@@ -150,12 +150,15 @@ class HPDKMeans(Testable):
         if model.is_exact:
             data = _core.read_coordinates(matrices, model.metric, threads)
             engine = _core.KMeansEngine(data, model.runs, threads)
-            centres, inertia, n_iter, converged = engine.summary()
+            centres, inertia = engine.centres, engine.inertia
+            n_iter, converged = engine.n_iter, engine.converged
             source, labels, memberships, error = (engine, data), engine.labels, None, 0.0
         else:
             subjects = matrices.read(model.metric, threads)
             found = subjects.fit(model.runs, model.fuzziness, model.tol, threads)
-            labels, centres, memberships, inertia, n_iter, converged, error = found
+            labels, centres, memberships = found["labels"], found["centres"], found["memberships"]
+            inertia, n_iter, converged = found["inertia"], found["n_iter"], found["converged"]
+            error = found["mean_error"]
             source = subjects, labels
         layout = model.metric, matrices.order, matrices.is_complex, matrices.positions
         centroids = _core.Subjects(centres.ravel(), layout)
@@ -266,7 +269,7 @@ class HPDKMeans(Testable):
         """Made at the first test, since most fits are never tested."""
         self._check_fitted()
         model = self._model
-        if isinstance(model.runs[1], np.ndarray):
+        if isinstance(model.runs.init, np.ndarray):
             raise ValueError(
                 "a fit from given centroids cannot be tested, since they may hide a selection made "
                 "on the same data: start from 'k-means++', 'random' or indices of subjects"
@@ -274,10 +277,10 @@ class HPDKMeans(Testable):
         if self._lazy_tests is None:
             names = coordinate_names(self.cluster_centers_, model.tested_metric)
             if model.is_exact:
-                self._lazy_tests = Fitted(*self._source, names, True, not self.converged_)
+                self._lazy_tests = Fitted(*self._source, names)
             else:
                 (subjects, labels), threads = self._source, check_threads(self.n_threads)
-                if not (sizes := np.bincount(labels, minlength=model.runs[0])).all():
+                if not (sizes := np.bincount(labels, minlength=model.runs.n_clusters)).all():
                     raise ValueError(
                         f"this fit cannot be tested, since cluster {sizes.argmin()} is no "
                         "subject's nearest: use a smaller fuzziness, or fewer clusters"

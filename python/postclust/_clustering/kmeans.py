@@ -83,13 +83,16 @@ class KMeans(Testable):
         threads = check_threads(self.n_threads)
         data, names = load_data(X, "X", threads)
         runs = check_runs(self, n_clusters, check_init(self.init, n_clusters, data.shape[0]))
-        check_size("the record of the restarts", 16 * (runs[2] - 1) * data.shape[0], "lower n_init")
+        record = 16 * (runs.n_init - 1) * data.shape[0]
+        check_size("the record of the restarts", record, "lower n_init")
         engine = _core.KMeansEngine(data, runs, threads)
-        self.cluster_centers_, self.inertia_, self.n_iter_, self.converged_ = engine.summary()
+        self.cluster_centers_, self.inertia_ = engine.centres, engine.inertia
+        self.n_iter_, self.converged_ = engine.n_iter, engine.converged
         self._engine = engine
-        self._store(Fitted(engine, data, names, True, not self.converged_))
+        self._store(Fitted(engine, data, names))
         if not self.converged_:
-            warnings.warn(not_converged(runs[3], has_path=True), ConvergenceWarning, stacklevel=2)
+            message = not_converged(runs.max_iter, has_path=True)
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> NDArray[np.intp]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,17 +11,25 @@ from .._input.arrays import Floats, listed
 
 # A seeding method's name, starting rows, or the coordinates of starting centroids.
 Init: TypeAlias = str | list[int] | Floats
-# n_clusters, init, n_init, max_iter and the seed, as the core takes them.
-Runs: TypeAlias = tuple[int, Init, int, int, int]
 
 MAX_RESTARTS = 10_000
+
+
+class Runs(NamedTuple):
+    """The checked arguments of a fit's runs, which the core reads by name."""
+
+    n_clusters: int
+    init: Init
+    n_init: int
+    max_iter: int
+    seed: int
 
 
 def check_runs(model: Any, n_clusters: int, init: Init) -> Runs:
     """The runs of an estimator whose `n_clusters` and `init` are checked already."""
     n_init = check_integer("n_init", model.n_init, 1, MAX_RESTARTS)
     max_iter = check_integer("max_iter", model.max_iter, 1)
-    return n_clusters, init, n_init, max_iter, check_seed(model.random_state)
+    return Runs(n_clusters, init, n_init, max_iter, check_seed(model.random_state))
 
 
 def check_init(init: Any, n_clusters: int, n_rows: int) -> str | list[int]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._inference.fitted import Fitted, InferenceTable
 from .._inference.hypotheses import Features, Side, as_label, comparisons
+from .._inference.request import Options
 from .._inference.result import Result
-from .._input.arguments import check_threads
 from .estimator import Estimator
 
 
@@ -84,8 +84,8 @@ class Testable(Estimator):
         >>> fit.test(0, 1).pvalue < 0.001, fit.test(0, 1, features=1).pvalue < 0.001
         (True, False)
         """
-        options = cov, row_cov, conditioning, rtol, budget
-        return self._tests().test(a, b, features, options, check_threads(self.n_threads))
+        options = Options(cov, row_cov, conditioning, rtol, budget, self.n_threads)
+        return self._tests().test(a, b, features, options)
 
     def test_pairs(
         self,
@@ -133,9 +133,8 @@ class Testable(Estimator):
             if not given or not all(np.iterable(pair) and len(pair) == 2 for pair in given):
                 raise ValueError(f"pairs must be a non-empty list of (a, b), got {pairs!r}")
             labels = [(as_label(a, "a", count), as_label(b, "b", count)) for a, b in given]
-        options = cov, row_cov, conditioning, rtol, budget
-        threads = check_threads(self.n_threads)
-        return fitted.table(labels, features, options, threads, adjust, separately=False)
+        options = Options(cov, row_cov, conditioning, rtol, budget, self.n_threads)
+        return fitted.table(labels, features, options, adjust, separately=False)
 
     def test_features(
         self,
@@ -185,6 +184,7 @@ class Testable(Estimator):
         """
         fitted = self._tests()
         labels = comparisons(a, b, fitted.engine.n_clusters)
-        options = cov, row_cov, conditioning, rtol, budget
-        threads = check_threads(self.n_threads)
-        return fitted.table(labels, features, options, threads, adjust, True, confidence_level)
+        options = Options(cov, row_cov, conditioning, rtol, budget, self.n_threads)
+        return fitted.table(
+            labels, features, options, adjust, separately=True, level=confidence_level
+        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,10 +38,22 @@ _MEDIAN_OF_CHI_SQUARED = 0.454936423119572
 _WAY_OUT = "test fewer features with features=, use test_features, or give variances as cov="
 
 
+class CoreCovariance(NamedTuple):
+    """Σ as the core reads it: one variance, one for each feature, or the tested features' rows."""
+
+    variance: float | None = None
+    variances: Floats | None = None
+    rows: Floats | None = None
+    # Of the tested features' own block, for a joint test.
+    factor: _core.Factor | None = None
+    df: int | None = None
+    held_out: bool = False
+
+
 class Covariance:
     """A Σ that is taken as known: one variance, a diagonal or a matrix."""
 
-    __slots__ = ("_n_features", "_values")
+    __slots__ = ("_factored", "_n_features", "_values")
 
     # Its degrees of freedom, and whether they come from an independent sample.
     _source: tuple[int | None, bool] = (None, False)
@@ -49,6 +61,12 @@ class Covariance:
     def __init__(self, values: float | Floats, n_features: int) -> None:
         self._values = values
         self._n_features = n_features
+        # The features of the last joint test, and their factor.
+        self._factored: tuple[Sequence[int] | None, _core.Factor] | None = None
+
+    def __getstate__(self) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+        slots = {"_values": self._values, "_n_features": self._n_features, "_factored": None}
+        return getattr(self, "__dict__", None), slots
 
     @property
     def matrix(self) -> Floats:
@@ -62,6 +80,26 @@ class Covariance:
         if features is None or isinstance(self._values, float) or self._values.ndim == 1:
             return self._values
         return self._values[list(features)]
+
+    def _for_core(
+        self, features: Sequence[int] | None, separately: bool, threads: int | None
+    ) -> CoreCovariance:
+        joint = not separately and len(features or range(self._n_features)) > 1
+        if joint:
+            self._check_joint(features)
+        values = self._rows(features)
+        if isinstance(values, float):
+            return CoreCovariance(variance=values)
+        if values.ndim == 1:
+            return CoreCovariance(variances=values)
+        factored = self._factored if joint else None
+        if joint and (factored is None or factored[0] != features):
+            block = values if features is None else values[:, features]
+            self._factored = factored = features, _core.Factor(block, threads)
+        df, held_out = self._source
+        return CoreCovariance(
+            rows=values, factor=factored and factored[1], df=df, held_out=held_out
+        )
 
     def _check_joint(self, features: Sequence[int] | None) -> None:
         """Refuse a joint test that must fail, before a large matrix is formed for it."""
@@ -93,7 +131,7 @@ class CovarianceEstimate(Covariance):
         self._divisor = max(n_rows - 1, 1) * (row_cov.contrast_scale or 1.0)
         # Either the rows, with `_values` still empty, or the matrix.
         self._residuals: Floats | None = _residuals(data, row_cov)
-        self._values = np.empty((0, 0))
+        super().__init__(np.empty((0, 0)), self._n_features)
         if self._n_features <= _EAGER_FEATURES:
             self._rows(None)
 
@@ -124,7 +162,7 @@ class CovarianceEstimate(Covariance):
             _check_matrix_size(len(some), len(some))
             columns = np.ascontiguousarray(residuals[:, some])
             scatter = _core.scatter(columns, self._centre, None, self._threads)
-            _core.check_span(scatter, self._source, self._threads)
+            _core.Factor(scatter, self._threads).check_rank(self.df, self._source[1])
 
     def _reordered(self, order: list[int]) -> CovarianceEstimate:
         other = copy.copy(self)
@@ -232,8 +270,13 @@ def split_sample(
     return np.sort(order[n_holdout:]), CovarianceEstimate(held_out, form, names, threads, True)
 
 
-def as_covariance(value: Any, n_features: int, names: Names, threads: int | None) -> Covariance:
-    """A known Σ or a hold-out estimate, checked and in the order of the columns `names`."""
+def as_covariance(
+    value: Any, n_features: int, names: Names, threads: int | None, kept: Covariance | None = None
+) -> Covariance:
+    """A known Σ or a hold-out estimate, checked and in the order of the columns `names`.
+
+    It is `kept`, an earlier result, if that holds the same known matrix.
+    """
     if isinstance(value, CovarianceEstimate):
         if value._n_features != n_features:
             raise ValueError(
@@ -245,7 +288,7 @@ def as_covariance(value: Any, n_features: int, names: Names, threads: int | None
     if not isinstance(value, float | int):
         array = as_floats(value, "cov").astype(np.float64)
         if array.ndim:
-            return Covariance(_checked_array(array, value, n_features, names, threads), n_features)
+            return _from_array(_aligned(array, value, n_features, names), threads, kept)
         value = float(array)
     return Covariance(check_real("cov", value, 0, math.inf), n_features)
 
@@ -281,7 +324,7 @@ def _residuals(data: _core.Data, row_cov: RowCovariance) -> Floats:
     return white
 
 
-def _checked_array(array: Floats, given: Any, q: int, names: Names, threads: int | None) -> Floats:
+def _aligned(array: Floats, given: Any, q: int, names: Names) -> Floats:
     if array.shape != (q, q) and array.shape != (q,):
         raise ValueError(
             f"cov must be a number, {q} variances or a {q} × {q} matrix, with one entry for each "
@@ -294,14 +337,21 @@ def _checked_array(array: Floats, given: Any, q: int, names: Names, threads: int
         for axis, labels in enumerate([row_names, columns or row_names][: array.ndim]):
             if order := align_columns(labels, names, "cov"):
                 array = array.take(order, axis=axis)
+    return array
+
+
+def _from_array(array: Floats, threads: int | None, kept: Covariance | None) -> Covariance:
+    if type(kept) is Covariance and np.array_equal(kept._values, array):
+        return kept
+    cov = Covariance(array, len(array))
     if array.ndim == 2:
-        _core.check_covariance(array, "cov", threads)
+        cov._factored = None, _core.check_covariance(array, "cov", threads)
     elif not (0 < array.min() <= array.max() < math.inf):
         feature = int(np.argmin(np.isfinite(array) & (array > 0)))
         raise ValueError(
             f"cov must have finite, positive variances, got {array[feature]} for feature {feature}"
         )
-    return array
+    return cov
 
 
 def _check_matrix_size(n_rows: int, n_features: int) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,13 @@ from .._input.arrays import Floats, as_floats, is_sparse
 _PANEL = 192
 # How far from symmetric a matrix may be, in correlation: float32 rounding passes.
 _ASYMMETRY = 1e-6
+
+
+class CoreRowCovariance(NamedTuple):
+    """U as the core reads it: the scale of every contrast, or U times the clusters' indicators."""
+
+    scale: float = 1.0
+    products: Floats | None = None
 
 
 class RowCovariance:
@@ -36,6 +44,10 @@ class RowCovariance:
     def colour(self, matrix: Floats) -> Floats:
         """F times a matrix, which gives independent rows the covariance U."""
         raise NotImplementedError
+
+    def _is(self, value: Any) -> bool:
+        """Whether an argument is this very U, as it stands now."""
+        return type(value) is type(self) and vars(value) == vars(self)
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
@@ -126,7 +138,10 @@ class AR1(RowCovariance):
 
 class _Variances(RowCovariance):
     def __init__(self, variances: Floats) -> None:
-        self.variances = variances[:, None]
+        self.variances = variances[:, None].copy()
+
+    def _is(self, value: Any) -> bool:
+        return np.ndim(value) == 1 and np.array_equal(self.variances[:, 0], value)
 
     def multiply(self, matrix: Floats) -> Floats:
         return self.variances * matrix
@@ -153,7 +168,7 @@ class _Matrix(RowCovariance):
 
 class _Dense(_Matrix):
     def __init__(self, matrix: Floats, name: str) -> None:
-        self.matrix, self.factor = matrix, np.zeros(matrix.shape)
+        self.matrix, self.factor = matrix.copy(), np.zeros(matrix.shape)
         self.panels = [slice(start, start + _PANEL) for start in range(0, len(matrix), _PANEL)]
         self.inverses = []
         deviations = np.sqrt(matrix.diagonal())
@@ -168,6 +183,9 @@ class _Dense(_Matrix):
                 raise _not_positive(name) from None
             self.factor[panel.start :, panel] = rest @ self.inverses[-1].T
         _check_pivots(self.factor.diagonal() ** 2 / matrix.diagonal(), name)
+
+    def _is(self, value: Any) -> bool:
+        return np.shape(value) == self.matrix.shape and np.array_equal(self.matrix, value)
 
     def whiten(self, matrix: Floats) -> Floats:
         white = np.empty_like(matrix)
@@ -199,6 +217,11 @@ class _Sparse(_Matrix):
         _check_pivots(pivots[self.lu.perm_r] / variances, name)
         self.factor = (self.lu.L @ sparse.diags_array(np.sqrt(pivots))).tocsr()[self.lu.perm_r]
 
+    def _is(self, value: Any) -> bool:
+        return (
+            is_sparse(value) and value.shape == self.matrix.shape and not (self.matrix != value).nnz
+        )
+
     def whiten(self, matrix: Floats) -> Floats:
         return np.asarray(self.factor.T @ self.lu.solve(matrix))
 
@@ -216,11 +239,17 @@ class _Inverse(RowCovariance):
 INDEPENDENT = CompoundSymmetry()
 
 
-def as_row_covariance(value: Any, n_rows: int, name: str = "row_cov") -> RowCovariance:
-    """Any form of `row_cov`, checked against the number of rows."""
+def as_row_covariance(
+    value: Any, n_rows: int, name: str = "row_cov", kept: RowCovariance = INDEPENDENT
+) -> RowCovariance:
+    """Any form of `row_cov`, checked against the number of rows; `kept` if it is the same U."""
     if value is None:
         return INDEPENDENT
-    form = value if isinstance(value, RowCovariance) else _from_array(value, n_rows, name)
+    if kept._is(value):
+        return kept
+    form = (
+        copy.copy(value) if isinstance(value, RowCovariance) else _from_array(value, n_rows, name)
+    )
     if isinstance(form, CompoundSymmetry) and form.off_diagonal * (1 - n_rows) >= form.diagonal:
         raise ValueError(
             f"{name} must be positive definite: with {n_rows} rows, off_diagonal must be above "

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._covariance.features import Covariance, CovarianceEstimate, as_covariance, one_variance
-from .._covariance.rows import INDEPENDENT, as_row_covariance
-from .._input.arguments import check_choice, check_integer, check_real, check_size
-from .._input.arrays import Floats, Names
+from .._covariance.kept import Covariances
+from .._input.arguments import check_choice, check_real, check_size
+from .._input.arrays import Names
 from .._progress import Progress
 from .._table import Table
 from .adjust import METHODS, adjusted
 from .hypotheses import Label, as_features, as_label, as_sides
-from .result import Result, describe
+from .request import Options, Request
+from .result import Outcome, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-# cov, row_cov, conditioning, rtol and budget, as the user gave them.
-Options: TypeAlias = tuple[Any, Any, object, object, object]
 
 # A result keeps no fit, so its set is explored at once for the intervals it may be asked for.
 _PREPARED_LEVELS = (0.95, 0.999)
@@ -68,74 +65,68 @@ class InferenceTable(Table):
 
 
 class Fitted:
-    """What the tests of one fit need. It never changes, except to cache the default Σ."""
+    """What the tests of one fit need. It never changes, except to keep the last Σ and U."""
 
-    __slots__ = ("data", "engine", "has_path", "names", "needs_path", "sample_cov")
+    __slots__ = ("covariances", "data", "engine", "names")
 
-    def __init__(
-        self,
-        engine: _core.Engine,
-        data: _core.Data,
-        names: Names,
-        has_path: bool = False,
-        needs_path: bool = False,
-    ) -> None:
-        """`has_path` if the method can condition on its steps, and `needs_path` if it must."""
+    def __init__(self, engine: _core.Engine, data: _core.Data, names: Names) -> None:
         self.engine, self.data, self.names = engine, data, names
-        self.has_path, self.needs_path = has_path, needs_path
-        self.sample_cov: Covariance | None = None
+        self.covariances = Covariances(engine, data, names)
 
-    def test(
-        self, a: object, b: object, features: Any, options: Options, threads: int | None
-    ) -> Result:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.engine, self.data, self.names)
+
+    def test(self, a: object, b: object, features: Any, options: Options) -> Result:
         """One test."""
         n_clusters = self.engine.n_clusters
         labels = as_label(a, "a", n_clusters), as_label(b, "b", n_clusters)
         sides = as_sides(*labels, n_clusters)
         tested = None if features is None else as_features(features, self.data.shape[1], self.names)
-        search, fell_back = self._search(options)
-        cov, row_cov = self._model(options, threads)
-        cov._check_joint(tested)
-        tests = [sides], tested, cov._rows(tested), cov._source, row_cov, search, threads
-        outcome = self.engine.test(tests, _PREPARED_LEVELS)
+        cov, row_cov = self.covariances.read(options.cov, options.row_cov, options.threads)
+        request = Request(
+            comparisons=[sides],
+            features=tested,
+            separately=False,
+            levels=_PREPARED_LEVELS,
+            cov=cov._for_core(tested, False, options.threads),
+            row_cov=row_cov,
+            options=options,
+        )
+        with Progress(options.budget or 0, "rerun") as progress:
+            fields = self.engine.test(request, lambda reruns: progress(reruns) if reruns else None)
         shown = None if tested is None else tuple(self._shown(tested))
-        return Result(outcome, labels, shown, cov, (search[0], fell_back))
+        return Result(Outcome(**fields), labels, shown, cov)
 
     def table(
         self,
         pairs: Sequence[tuple[Label, Label]],
         features: Any,
         options: Options,
-        threads: int | None,
         adjust: object,
         separately: bool,
         level: object = None,
     ) -> InferenceTable:
         """One test for each pair, or with `separately` for each pair and feature."""
         method = check_choice("adjust", "none" if adjust is None else adjust, METHODS)
-        level = None if level is None else check_real("confidence_level", level, 0, 1)
+        levels = [] if level is None else [check_real("confidence_level", level, 0, 1)]
         q = self.data.shape[1]
         tested = None if features is None else as_features(features, q, self.names)
         positions = tested or range(q)
         per_pair = len(positions) if separately else 1
         check_size("the table", 256 * len(pairs) * per_pair, "test fewer pairs or features")
         sides = [as_sides(a, b, self.engine.n_clusters) for a, b in pairs]
-        search, fell_back = self._search(options)
-        cov, row_cov = self._model(options, threads)
-        if not separately:
-            cov._check_joint(tested)
+        cov, row_cov = self.covariances.read(options.cov, options.row_cov, options.threads)
         blocks: list[Sequence[int] | None] = [tested]
         if per_pair > (size := max(_BLOCK_VALUES // q, 1)):
             blocks = [positions[start : start + size] for start in range(0, per_pair, size)]
         parts, done = [], 0
         with Progress(len(pairs) * per_pair, "test") as progress:
             for block in blocks:
-                tests = sides, block, cov._rows(block), cov._source, row_cov, search, threads
-                part = self.engine.table(tests, separately, level, lambda n: progress(done + n))  # noqa: B023
-                parts.append(part.reshape(len(part), len(pairs), -1))
-                done += part.shape[1]
-        numbers = np.concatenate(parts, axis=2).reshape(len(parts[0]), -1)
-        statistic, df, difference, log_p, log_naive, error, low, high, remark = numbers
+                block_cov = cov._for_core(block, separately, options.threads)
+                request = Request(sides, block, separately, levels, block_cov, row_cov, options)
+                parts.append(self.engine.table(request, lambda n: progress(done + n)))  # noqa: B023
+                done += len(parts[-1]["statistic"])
+        found = parts[0] if len(parts) == 1 else _joined(parts, len(pairs))
 
         columns = {
             name: np.repeat(_column([pair[side] for pair in pairs]), per_pair)
@@ -143,62 +134,34 @@ class Fitted:
         }
         if separately:
             columns["feature"] = np.tile(_column(self._shown(positions)), len(pairs))
-            columns["difference"] = difference
-        pvalue = np.exp(log_p)
+            columns["difference"] = found["difference"]
+        pvalue = np.exp(found["log_pvalue"])
         columns |= {
-            "statistic": statistic,
+            "statistic": found["statistic"],
             "pvalue": pvalue,
-            "log_pvalue": log_p + 0.0,
+            "log_pvalue": found["log_pvalue"] + 0.0,
             "adjusted_pvalue": adjusted(pvalue, method),
-            "naive_pvalue": np.exp(log_naive),
+            "naive_pvalue": np.exp(found["log_naive_pvalue"]),
         }
-        if not np.isnan(error).all():
-            columns["stderr"] = error * pvalue
-        if level is not None:
-            columns |= {"ci_low": low, "ci_high": high}
-        # One note for each distinct (remark, df); as a complex number, the pair sorts quickly.
-        kinds, kind = np.unique(remark + 1j * df, return_inverse=True)
-        context = (1 if separately else len(positions)), q, cov, fell_back
-        notes = [describe(int(k.real), int(k.imag), *context) for k in kinds]
-        columns["note"] = _column(notes)[kind]
+        if not np.isnan(found["relative_error"]).all():
+            columns["stderr"] = found["relative_error"] * pvalue
+        if levels:
+            columns |= {"ci_low": found["ci_low"], "ci_high": found["ci_high"]}
+        columns["note"] = found["note"]
         return InferenceTable(columns)
 
     def _shown(self, positions: Sequence[int]) -> Sequence[Hashable]:
         return positions if self.names is None else [self.names[j] for j in positions]
 
-    def _search(self, options: Options) -> tuple[tuple[bool, float, int | None], bool]:
-        """The core's settings, and whether they use the path though it was not asked for."""
-        _, _, conditioning, rtol, budget = options
-        path = check_choice("conditioning", conditioning, ("labels", "path")) == "path"
-        if path and not self.has_path:
-            raise ValueError(
-                "conditioning must be 'labels' here, got 'path': only KMeans has one, and hard "
-                "HPDKMeans under a flat metric"
-            )
-        rtol = check_real("rtol", rtol, 0, 1, closed=True)
-        budget = None if budget is None else check_integer("budget", budget, 1, 2**62)
-        return (path or self.needs_path, rtol, budget), self.needs_path and not path
 
-    def _model(self, options: Options, threads: int | None) -> tuple[Covariance, float | Floats]:
-        """Σ, and U as the core takes it: a scale, or its product with the clusters' indicators."""
-        (n_rows, n_features), given = self.data.shape, options[0]
-        row_cov = as_row_covariance(options[1], n_rows)
-        if isinstance(given, str):
-            cov = one_variance(given, self.data, row_cov)
-        elif given is not None:
-            cov = as_covariance(given, n_features, self.names, threads)
-        elif row_cov is INDEPENDENT and self.sample_cov is not None:
-            cov = self.sample_cov
-        else:
-            cov = CovarianceEstimate(self.data, row_cov, self.names, threads, held_out=False)
-            if row_cov is INDEPENDENT:
-                self.sample_cov = cov
-        if (scale := row_cov.contrast_scale) is not None:
-            return cov, scale
-        n_clusters = self.engine.n_clusters
-        check_size("row_cov times the clusters", 8 * n_rows * n_clusters, "use fewer clusters")
-        indicators = self.engine.labels[:, None] == np.arange(n_clusters)
-        return cov, row_cov.multiply(indicators.astype(np.float64))
+def _joined(parts: list[_core._Columns], n_pairs: int) -> _core._Columns:
+    """The columns of several blocks of features, by pair and then by feature."""
+    blocks = cast("list[dict[str, NDArray[Any]]]", parts)
+    columns = {
+        name: np.hstack([block[name].reshape(n_pairs, -1) for block in blocks]).ravel()
+        for name in blocks[0]
+    }
+    return cast("_core._Columns", columns)
 
 
 def _column(values: Sequence[object]) -> NDArray[Any]:

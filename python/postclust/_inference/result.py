@@ -18,29 +18,28 @@ from .hypotheses import Label
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# By the core's `Remark`.
-_REMARKS = (
-    "",
-    "the feature does not vary, in the data or in the sample behind cov, so there is no test",
-    "the clustering turns on a tie in the data, so no difference can be shown: p is set to 1",
-    "the search used up its budget, so p is a valid but loose upper bound: raise budget=",
-)
-# Below this many degrees of freedom, the error in the direction of the line shows in p-values.
-_SMALL_HOLDOUT = 50
-_NOT_CONVERGED = "the fit did not converge, so the test conditions on its path"
 
+class Outcome(NamedTuple):
+    """One test, as the core reports it. Its sets are in offsets from the statistic."""
 
-def describe(remark: int, df: int, n_tested: int, q: int, cov: Covariance, fell_back: bool) -> str:
-    """The `note` of a result."""
-    notes = [_REMARKS[remark], _NOT_CONVERGED * fell_back]
-    if 0 < df < n_tested:
-        notes.append(f"constant or collinear columns leave {df} of {n_tested} dimensions to test")
-    cov_df, held_out = cov._source
-    if held_out and n_tested < q and (cov_df or 0) < _SMALL_HOLDOUT:
-        notes.append(
-            "for only some features, so small a hold-out sample makes p somewhat too small"
-        )
-    return "; ".join(filter(None, notes))
+    statistic: float
+    df: int
+    holdout_df: float | None
+    differences: list[float]
+    standard_error: float
+    log_pvalue_bounds: tuple[float, float]
+    log_naive_pvalue: float
+    relative_error: float | None
+    inside: list[tuple[float, float]]
+    unknown: list[tuple[float, float]]
+    # Whether the p-value was set to 1.
+    is_void: bool
+    on_path: bool
+    note: str
+
+    @property
+    def law(self) -> _core.Law:
+        return _core.Law(self.statistic, self.df, self.holdout_df)
 
 
 class ConfidenceInterval(NamedTuple):
@@ -62,19 +61,16 @@ class Result:
     (True, True)
     """
 
-    __slots__ = ("_cov", "_features", "_outcome", "_path", "_sides")
+    __slots__ = ("_cov", "_features", "_outcome", "_sides")
 
     def __init__(
         self,
-        outcome: _core.Outcome,
+        outcome: Outcome,
         sides: tuple[Label, Label],
         features: tuple[Hashable, ...] | None,
         cov: Covariance,
-        path: tuple[bool, bool],
     ) -> None:
         self._outcome, self._sides, self._features, self._cov = outcome, sides, features, cov
-        # Whether the test conditions on the path, and whether that was not asked for.
-        self._path = path
 
     @property
     def cluster_a(self) -> Label:
@@ -149,7 +145,7 @@ class Result:
     @property
     def conditioning(self) -> str:
         """The selection event that was used: "labels" or "path"."""
-        return "path" if self._path[0] else "labels"
+        return "path" if self._outcome.on_path else "labels"
 
     @property
     def cov(self) -> Floats:
@@ -159,9 +155,7 @@ class Result:
     @property
     def note(self) -> str:
         """Anything unusual about this result; empty if nothing is."""
-        outcome, cov = self._outcome, self._cov
-        sizes = outcome.df, len(outcome.differences), cov._n_features
-        return describe(outcome.remark, *sizes, cov, self._path[1])
+        return self._outcome.note
 
     def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
         """The selective interval for the difference in one feature, in the feature's units.
@@ -185,7 +179,7 @@ class Result:
                 f"a confidence interval is for one feature, but this test is of {count}: "
                 "choose one with features=, or use test_features"
             )
-        return ConfidenceInterval(*self._outcome.confidence_interval(level))
+        return ConfidenceInterval(*_core.confidence_interval(self._outcome, level))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the null density, the truncation set and the statistic, on `ax` or a new figure.

@@ -15,8 +15,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<HierarchyEngine>()
 }
 
-/// The checked `(n_clusters, linkage, squared)`.
-type Options = (usize, String, bool);
 type Merges = Vec<([usize; 2], f64)>;
 
 /// It is pickled with its merges, which take quadratic time to find again.
@@ -24,46 +22,65 @@ type Merges = Vec<([usize; 2], f64)>;
 pub struct HierarchyEngine {
     fit: Arc<Hierarchy>,
     data: Py<PyData>,
-    options: Options,
+    n_clusters: usize,
+    linkage_name: String,
+    squared: bool,
 }
 
 #[pymethods]
 impl HierarchyEngine {
     #[new]
-    #[pyo3(signature = (data, options, threads, merges = None))]
+    #[pyo3(signature = (data, n_clusters, linkage_name, squared, threads, merges = None))]
     fn new(
         data: Bound<'_, PyData>,
-        options: Options,
+        n_clusters: usize,
+        linkage_name: String,
+        squared: bool,
         threads: Option<usize>,
         merges: Option<Merges>,
     ) -> PyResult<PyClassInitializer<Self>> {
-        let (rows, clusters) = (Arc::clone(&data.get().0), options.0);
-        let linkage = Linkage::named(&options.1, options.2)
+        let rows = Arc::clone(&data.get().0);
+        let linkage = Linkage::named(&linkage_name, squared)
             .ok_or_else(|| PyValueError::new_err("unknown linkage"))?;
         let fit = Arc::new(run(data.py(), threads, |exec| match merges {
-            None => Hierarchy::fit(rows, linkage, clusters, exec),
+            None => Hierarchy::fit(rows, linkage, n_clusters, exec),
             Some(merges) => {
                 let merges = merges
                     .into_iter()
                     .map(|(parts, height)| Merge { parts, height });
-                Hierarchy::from_merges(rows, linkage, merges.collect(), clusters, exec)
+                Hierarchy::from_merges(rows, linkage, merges.collect(), n_clusters, exec)
             }
         })?);
         let data = data.unbind();
-        Ok(PyClassInitializer::from(Engine(fit.clone())).add_subclass(Self { fit, data, options }))
+        Ok(
+            PyClassInitializer::from(Engine(fit.clone())).add_subclass(Self {
+                fit,
+                data,
+                n_clusters,
+                linkage_name,
+                squared,
+            }),
+        )
     }
 
-    fn __getnewargs__(&self) -> (&Py<PyData>, &Options, Option<usize>, Merges) {
+    fn __getnewargs__(&self) -> (&Py<PyData>, usize, &str, bool, Option<usize>, Merges) {
         let merges = self
             .fit
             .merges()
             .iter()
             .map(|merge| (merge.parts, merge.height));
-        (&self.data, &self.options, None, merges.collect())
+        (
+            &self.data,
+            self.n_clusters,
+            &self.linkage_name,
+            self.squared,
+            None,
+            merges.collect(),
+        )
     }
 
     fn linkage_matrix<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let rows = self.fit.linkage_matrix(self.options.2);
+        let rows = self.fit.linkage_matrix(self.squared);
         let shape = [rows.len(), 4];
         rows.into_flattened().into_pyarray(py).reshape(shape)
     }

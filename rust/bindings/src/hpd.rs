@@ -6,25 +6,27 @@ use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use postclust_core::hpd::{self, Form, Input, Metric, Options, Shape, Stack, Values};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
 use crate::data::PyData;
 use crate::engine::Engine;
+use crate::kmeans::Runs;
 use crate::runtime::run;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 /// The metric's name, d, whether the entries are complex, and the matrices of a subject.
 type Layout = (String, usize, bool, usize);
-/// The labels, centres, memberships, objective, moves, convergence and error of the means.
-type Summary<'py> = (
-    Bound<'py, PyArray1<u32>>,
-    Floats<'py>,
-    Option<Floats<'py>>,
-    f64,
-    usize,
-    bool,
-    f64,
-);
+
+/// A fit, which leaves as a dictionary.
+#[derive(IntoPyObject)]
+struct Summary<'py> {
+    labels: Bound<'py, PyArray1<u32>>,
+    centres: Floats<'py>,
+    memberships: Option<Floats<'py>>,
+    inertia: f64,
+    n_iter: usize,
+    converged: bool,
+    mean_error: f64,
+}
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Subjects>()?;
@@ -118,14 +120,13 @@ fn read_coordinates(
 }
 
 impl Subjects {
-    /// `runs` as for k-means.
-    fn options(&self, runs: &Bound<'_, PyTuple>, fuzziness: f64, tol: f64) -> PyResult<Options> {
-        Ok(Options {
-            runs: crate::kmeans::options(runs)?,
+    fn options(&self, runs: Runs, fuzziness: f64, tol: f64) -> Options {
+        Options {
+            runs: runs.into(),
             metric: self.metric,
             fuzziness,
             tol,
-        })
+        }
     }
 }
 
@@ -224,35 +225,37 @@ impl Subjects {
 
     fn fit<'py>(
         &self,
-        runs: Bound<'py, PyTuple>,
+        py: Python<'py>,
+        runs: Runs,
         fuzziness: f64,
         tol: f64,
         threads: Option<usize>,
     ) -> PyResult<Summary<'py>> {
-        let (py, options) = (runs.py(), self.options(&runs, fuzziness, tol)?);
+        let options = self.options(runs, fuzziness, tol);
         let fit = run(py, threads, |exec| hpd::fit(&self.stack, &options, exec))?;
-        Ok((
-            fit.labels.into_pyarray(py),
-            fit.centres.into_pyarray(py),
-            fit.memberships.map(|table| table.into_pyarray(py)),
-            fit.objective,
-            fit.iterations,
-            fit.converged,
-            fit.mean_error,
-        ))
+        Ok(Summary {
+            labels: fit.labels.into_pyarray(py),
+            centres: fit.centres.into_pyarray(py),
+            memberships: fit.memberships.map(|table| table.into_pyarray(py)),
+            inertia: fit.objective,
+            n_iter: fit.iterations,
+            converged: fit.converged,
+            mean_error: fit.mean_error,
+        })
     }
 
     /// The tests of the fit that gave `labels`, and the coordinates that they move.
     fn tests(
         &self,
+        py: Python<'_>,
         labels: PyReadonlyArray1<'_, u32>,
-        runs: Bound<'_, PyTuple>,
+        runs: Runs,
         fuzziness: f64,
         tol: f64,
         threads: Option<usize>,
     ) -> PyResult<(Engine, PyData)> {
-        let (labels, options) = (labels.to_vec()?, self.options(&runs, fuzziness, tol)?);
-        let (fit, data) = run(runs.py(), threads, |exec| {
+        let (labels, options) = (labels.to_vec()?, self.options(runs, fuzziness, tol));
+        let (fit, data) = run(py, threads, |exec| {
             hpd::testable(&self.stack, labels, options, exec)
         })?;
         Ok((Engine(Arc::new(fit)), PyData(data)))

@@ -7,7 +7,7 @@ use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2};
 use postclust_core::explore::selection::Clustering;
 use postclust_core::kmeans::{Init, KMeans, Options};
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyString, PyTuple};
+use pyo3::types::{PyList, PyString};
 
 use crate::data::{Matrix, PyData};
 use crate::engine::Engine;
@@ -17,12 +17,20 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<KMeansEngine>()
 }
 
-/// The checked `(n_clusters, init, n_init, max_iter, seed)`. `init` is a method's name, a list of
-/// rows or a matrix of centres.
-pub fn options(values: &Bound<'_, PyTuple>) -> PyResult<Options> {
-    let (clusters, init, restarts, max_iter, seed): (_, Bound<PyAny>, _, _, _) =
-        values.extract()?;
-    let init = if let Ok(name) = init.cast::<PyString>() {
+/// The attributes of `postclust._clustering.runs.Runs`.
+#[derive(FromPyObject)]
+pub struct Runs {
+    n_clusters: usize,
+    #[pyo3(from_py_with = to_init)]
+    init: Init,
+    n_init: usize,
+    max_iter: usize,
+    seed: u64,
+}
+
+/// From a method's name, a list of rows or a matrix of centres.
+fn to_init(init: &Bound<'_, PyAny>) -> PyResult<Init> {
+    Ok(if let Ok(name) = init.cast::<PyString>() {
         if name == "random" {
             Init::Random
         } else {
@@ -33,21 +41,26 @@ pub fn options(values: &Bound<'_, PyTuple>) -> PyResult<Options> {
     } else {
         let centres: PyReadonlyArray2<f64> = init.extract()?;
         Init::Centres(centres.as_array().iter().copied().collect())
-    };
-    Ok(Options {
-        clusters,
-        init,
-        restarts,
-        max_iter,
-        seed,
     })
+}
+
+impl From<Runs> for Options {
+    fn from(runs: Runs) -> Self {
+        Self {
+            clusters: runs.n_clusters,
+            init: runs.init,
+            restarts: runs.n_init,
+            max_iter: runs.max_iter,
+            seed: runs.seed,
+        }
+    }
 }
 
 /// A fit is a function of its data and options, so it is pickled as those.
 #[pyclass(frozen, extends = Engine, module = "postclust._core")]
 pub struct KMeansEngine {
     fit: Arc<KMeans>,
-    arguments: (Py<PyData>, Py<PyTuple>, Option<usize>),
+    arguments: (Py<PyData>, Py<PyAny>, Option<usize>),
 }
 
 #[pymethods]
@@ -55,32 +68,41 @@ impl KMeansEngine {
     #[new]
     fn new(
         data: Bound<'_, PyData>,
-        values: Bound<'_, PyTuple>,
+        runs: Bound<'_, PyAny>,
         threads: Option<usize>,
     ) -> PyResult<PyClassInitializer<Self>> {
-        let (rows, options) = (Arc::clone(&data.get().0), options(&values)?);
+        let (rows, options) = (Arc::clone(&data.get().0), runs.extract::<Runs>()?.into());
         let fit = Arc::new(run(data.py(), threads, |exec| {
             KMeans::fit(rows, options, exec)
         })?);
-        let arguments = (data.unbind(), values.unbind(), threads);
+        let arguments = (data.unbind(), runs.unbind(), threads);
         Ok(PyClassInitializer::from(Engine(fit.clone())).add_subclass(Self { fit, arguments }))
     }
 
-    fn __getnewargs__(&self) -> &(Py<PyData>, Py<PyTuple>, Option<usize>) {
+    fn __getnewargs__(&self) -> &(Py<PyData>, Py<PyAny>, Option<usize>) {
         &self.arguments
     }
 
-    /// The centres, the inertia, the number of moves, and whether it converged.
-    fn summary<'py>(&self, py: Python<'py>) -> (Bound<'py, PyArray2<f64>>, f64, usize, bool) {
-        let fit = &self.fit;
-        let shape = (fit.options().clusters, fit.data().features());
-        let centres = Array2::from_shape_vec(shape, fit.centres()).expect("one row per cluster");
-        (
-            centres.into_pyarray(py),
-            fit.inertia(),
-            fit.iterations(),
-            fit.converged(),
-        )
+    #[getter]
+    fn centres<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+        let shape = (self.fit.options().clusters, self.fit.data().features());
+        let centres = Array2::from_shape_vec(shape, self.fit.centres());
+        centres.expect("one row per cluster").into_pyarray(py)
+    }
+
+    #[getter]
+    fn inertia(&self) -> f64 {
+        self.fit.inertia()
+    }
+
+    #[getter]
+    fn n_iter(&self) -> usize {
+        self.fit.iterations()
+    }
+
+    #[getter]
+    fn converged(&self) -> bool {
+        self.fit.converged()
     }
 
     fn predict<'py>(

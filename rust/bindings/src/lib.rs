@@ -9,7 +9,8 @@ mod engine;
 mod hierarchy;
 mod hpd;
 mod kmeans;
-mod outcome;
+mod request;
+mod result;
 mod runtime;
 
 /// Large buffers get huge pages and are reused, where the system allocator faults them in anew.
@@ -22,7 +23,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     runtime::register(module)?;
     covariance::register(module)?;
     engine::register(module)?;
-    outcome::register(module)?;
+    result::register(module)?;
     hierarchy::register(module)?;
     kmeans::register(module)?;
     custom::register(module)?;

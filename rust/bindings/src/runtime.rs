@@ -5,7 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 use postclust_core::Error;
 use postclust_core::compute::exec::Exec;
 use pyo3::create_exception;
-use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 create_exception!(
@@ -65,6 +65,7 @@ pub fn to_python(error: Error) -> PyErr {
     match error {
         Error::Invalid(message) => PyValueError::new_err(message),
         Error::NotFinite => NotFiniteError::new_err(error.to_string()),
+        Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         Error::Callback(cause) => match cause.downcast::<PyErr>() {
             Ok(raised) => *raised,

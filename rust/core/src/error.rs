@@ -9,6 +9,9 @@ pub enum Error {
     /// The data hold a NaN or an infinity.
     #[error("the data are not finite")]
     NotFinite,
+    /// The system refused an allocation.
+    #[error("the computation needs more memory than is available")]
+    OutOfMemory(#[source] std::collections::TryReserveError),
     /// The caller asked for the work to stop.
     #[error("interrupted")]
     Interrupted,

@@ -14,7 +14,7 @@
 //! | d | the direction in which rows move | `line.speed * line.direction` |
 //! | z | the observed statistic | `statistic` |
 //! | τ = t − z | a position on the line; 0 is the data itself | `offset` |
-//! | S | the truncation set, held in offsets | [`explore::selection::Truncation`] |
+//! | S | the truncation set, held in offsets | [`inference::Truncation`] |
 
 #![deny(unsafe_code)]
 

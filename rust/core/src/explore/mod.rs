@@ -1,5 +1,8 @@
-//! From a line to its truncation set: what a method supplies, and the two ways to search.
+//! From a line to its truncation set: what a method supplies, the two ways to search, and the
+//! driver that runs tests with them.
 
+pub mod driver;
+mod ends;
 pub mod sampled;
 pub mod search;
 pub mod selection;

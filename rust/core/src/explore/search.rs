@@ -2,7 +2,8 @@
 //! could not move the p-value.
 
 use crate::Result;
-use crate::explore::selection::{Explorer, Truncation};
+use crate::explore::selection::{Explorer, Goal, Truncation};
+use crate::inference::Remark;
 use crate::inference::law::{Law, log_add, log_share};
 use crate::line::intervals::{Interval, IntervalSet};
 
@@ -185,14 +186,18 @@ impl<P: Probe> Search<P> {
 }
 
 impl<P: Probe> Explorer for Search<P> {
-    fn refine(&mut self, law: &Law, log_floor: f64) -> Result<bool> {
-        if log_floor > f64::NEG_INFINITY {
-            self.allow_for_end(law.statistic() > 0.0);
-        }
+    fn refine(&mut self, law: &Law, goal: Goal) -> Result<bool> {
+        let log_floor = match goal {
+            Goal::Pvalue => f64::NEG_INFINITY,
+            Goal::End { lower, log_floor } => {
+                self.allow_for_end(lower);
+                log_floor
+            }
+        };
         let mut learnt = false;
         while let Some(target) = self.next_target(law, log_floor) {
             if self.exhausted() {
-                self.truncation.exhausted = true;
+                self.truncation.remarks.insert(Remark::Exhausted);
                 break;
             }
             let cutoff = match self.rtol {
@@ -255,7 +260,7 @@ mod tests {
             let explore = |rtol, budget| {
                 let outer = Interval::new(-9.0, 12.0).into();
                 let mut search = Search::new(Comb(0, budget), &outer, rtol, 1.0).unwrap();
-                search.refine(&law, f64::NEG_INFINITY).unwrap();
+                search.refine(&law, Goal::Pvalue).unwrap();
                 search.truncation
             };
             let all = explore(0.0, 1000);
@@ -265,7 +270,10 @@ mod tests {
                 let found = explore(1e-3, budget);
                 let (lower, upper) = found.log_pvalue_bounds(&law);
                 assert!(lower <= exact + 1e-12 && exact <= upper + 1e-12);
-                assert_eq!(found.exhausted, upper - lower > 1e-3);
+                assert_eq!(
+                    found.remarks.contains(&Remark::Exhausted),
+                    upper - lower > 1e-3
+                );
                 assert!(!found.unknown.parts().is_empty());
             }
         }

@@ -4,8 +4,8 @@ use crate::Result;
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
 use crate::compute::partition::Partition;
+pub use crate::inference::Truncation;
 use crate::inference::law::Law;
-use crate::line::intervals::IntervalSet;
 use crate::line::{Contrast, Line};
 
 /// What must come out the same along the line.
@@ -26,19 +26,22 @@ pub struct Settings {
     pub rtol: f64,
     /// The most work for one test, in re-clusterings of all rows; `None` leaves it to the method.
     pub budget: Option<usize>,
+    /// Whether the search calls [`Exec::advance`] for each rerun. A table counts tests instead.
+    pub counts_reruns: bool,
 }
 
-/// What is known of the truncation set, in offsets from the observed statistic.
-#[derive(Clone, Debug, Default)]
-pub struct Truncation {
-    /// Shown to lie in the set.
-    pub inside: IntervalSet,
-    /// Not explored.
-    pub unknown: IntervalSet,
-    /// The standard error of the last refined p-value as a share of it, if the set is an estimate.
-    pub relative_error: Option<f64>,
-    /// Whether the budget ended the search before the tolerance did.
-    pub exhausted: bool,
+/// What a search is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Goal {
+    /// The p-value. It is sought first, and once.
+    Pvalue,
+    /// An end of a confidence interval.
+    End {
+        /// Whether it is the lower end.
+        lower: bool,
+        /// A log p-value that is known to be below this need not be known any better.
+        log_floor: f64,
+    },
 }
 
 /// A fitted clustering.
@@ -48,6 +51,11 @@ pub trait Clustering: Send + Sync {
 
     /// The clusters.
     fn partition(&self) -> &Partition;
+
+    /// The events that its tests can condition on.
+    fn conditionings(&self) -> &'static [Conditioning] {
+        &[Conditioning::Labels]
+    }
 
     /// Does the work that all lines of one comparison share.
     fn selection<'a>(
@@ -72,44 +80,17 @@ pub trait Selection: Send + Sync {
 
 /// A search for the truncation set on one line.
 pub trait Explorer {
-    /// Explores until the p-value under `law` is known closely enough, or known to be below
-    /// `exp(log_floor)`, and says whether anything was learnt. The first call is for the null law;
-    /// a confidence interval makes more.
-    fn refine(&mut self, law: &Law, log_floor: f64) -> Result<bool>;
+    /// Explores until the p-value under `law` is known closely enough for the goal, and says
+    /// whether anything was learnt.
+    fn refine(&mut self, law: &Law, goal: Goal) -> Result<bool>;
 
     /// What is known so far.
     fn truncation(&self) -> &Truncation;
 }
 
-impl Truncation {
-    /// The outer bound on the set.
-    pub fn possible(&self) -> IntervalSet {
-        self.inside.union(&self.unknown)
-    }
-
-    /// The least and the most that the log p-value can be.
-    pub fn log_pvalue_bounds(&self, law: &Law) -> (f64, f64) {
-        let possible = self.possible();
-        let upper = law.log_pvalue(&possible, &self.inside);
-        if self.unknown.parts().is_empty() {
-            return (upper, upper);
-        }
-        (law.log_pvalue(&self.inside, &possible).min(upper), upper)
-    }
-}
-
-impl From<IntervalSet> for Truncation {
-    fn from(inside: IntervalSet) -> Self {
-        Self {
-            inside,
-            ..Self::default()
-        }
-    }
-}
-
 /// A set found in full leaves nothing to explore.
 impl Explorer for Truncation {
-    fn refine(&mut self, _: &Law, _: f64) -> Result<bool> {
+    fn refine(&mut self, _: &Law, _: Goal) -> Result<bool> {
         Ok(false)
     }
 

@@ -1,44 +1,13 @@
 //! Confidence intervals, by inverting the test of one feature.
 
-use crate::Result;
-use crate::explore::selection::{Explorer, Truncation};
+use crate::inference::Truncation;
 use crate::inference::law::Law;
 use crate::line::intervals::Interval;
 
 /// A distance from the estimate past which an interval counts as unbounded.
-const UNBOUNDED: f64 = 1e18;
-/// In standard errors: just past the end of an interval that is not truncated.
-const FIRST_DISTANCE: f64 = 4.0;
+pub const UNBOUNDED: f64 = 1e18;
 const END_TOLERANCE: f64 = 1e-10;
 const MAX_ROOT_STEPS: usize = 100;
-/// Far from the true end, it is enough to learn that the p-value is this far below α, in logs.
-const CLEARLY_REJECTED: f64 = 0.5;
-/// Each round brings an end much closer; the interval is valid after any number of them.
-const MAX_ROUNDS: usize = 50;
-
-/// Explores until both ends of the interval at level 1 − `alpha` are as sharp as the p-value, and
-/// returns it in the statistic's units.
-pub fn sharpen(explorer: &mut dyn Explorer, law: &Law, alpha: f64) -> Result<Interval> {
-    let mut ends = [0.0; 2];
-    for (end, sign) in ends.iter_mut().zip([1.0, -1.0]) {
-        let mut distance = reach(explorer.truncation(), law, alpha, sign);
-        // Work outwards: what is learnt near the statistic usually brings the end much closer.
-        let mut limit = FIRST_DISTANCE;
-        for _ in 0..MAX_ROUNDS {
-            let at_end = law.seen_from(sign * distance.min(limit));
-            if explorer.refine(&at_end, alpha.ln() - CLEARLY_REJECTED)? {
-                distance = reach(explorer.truncation(), law, alpha, sign);
-            } else if distance <= limit || limit > UNBOUNDED.sqrt() {
-                break;
-            }
-            if distance > limit {
-                limit *= 8.0;
-            }
-        }
-        *end = law.statistic() - sign * distance;
-    }
-    Ok(Interval::new(ends[0], ends[1]))
-}
 
 /// The interval for the mean of the statistic, from what is known of the set.
 pub fn interval(truncation: &Truncation, law: &Law, alpha: f64) -> Interval {
@@ -46,8 +15,25 @@ pub fn interval(truncation: &Truncation, law: &Law, alpha: f64) -> Interval {
     Interval::new(-below, above).shifted(law.statistic())
 }
 
+/// An interval for the statistic's mean, in the units of the feature.
+pub fn in_feature_units(
+    mut interval: Interval,
+    standard_error: f64,
+    log_pvalue: f64,
+    alpha: f64,
+) -> Interval {
+    // Exploring for the interval can tighten the bound at 0 past the reported p-value.
+    if log_pvalue.exp() >= alpha {
+        interval = interval.hull(Interval::new(0.0, 0.0));
+    }
+    Interval::new(
+        interval.low * standard_error,
+        interval.high * standard_error,
+    )
+}
+
 /// The distance to the farthest mean that is not rejected, below the statistic for `sign` 1.
-fn reach(truncation: &Truncation, law: &Law, alpha: f64, sign: f64) -> f64 {
+pub fn reach(truncation: &Truncation, law: &Law, alpha: f64, sign: f64) -> f64 {
     let possible = truncation.possible();
     let excess = |distance: f64| {
         let law = law.seen_from(sign * distance);

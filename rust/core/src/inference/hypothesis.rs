@@ -64,7 +64,7 @@ impl Source {
     }
 
     /// Refuses an estimate that the tested features leave no residual degrees of freedom.
-    pub(super) fn check_rank(self, rank: usize, varying: usize) -> Result<()> {
+    pub fn check_rank(self, rank: usize, varying: usize) -> Result<()> {
         match self {
             Self::Sample(df) if rank >= df => Err(df),
             Self::Holdout(df) if rank >= df && varying > df => Err(df),
@@ -80,8 +80,8 @@ impl Source {
     }
 }
 
-/// Refuses a matrix that is not symmetric and positive definite.
-pub fn check_covariance(matrix: ArrayView2<f64>, name: &str, exec: &Exec) -> Result<()> {
+/// Factors a matrix, and refuses it unless it is symmetric and positive definite.
+pub fn check_covariance(matrix: ArrayView2<f64>, name: &str, exec: &Exec) -> Result<Factor> {
     let refuse = |rule: String| Err(Error::Invalid(format!("{name} must be {rule}")));
     for ((i, j), &entry) in matrix.indexed_iter() {
         if !entry.is_finite() || (i == j && entry <= 0.0) {
@@ -103,17 +103,11 @@ pub fn check_covariance(matrix: ArrayView2<f64>, name: &str, exec: &Exec) -> Res
     if factor.pivots().len() < matrix.nrows() {
         return refuse("positive definite, but it has a zero or negative eigenvalue".into());
     }
-    Ok(())
-}
-
-/// Refuses an estimate for some features that already uses up all its degrees of freedom.
-pub fn check_span(matrix: ArrayView2<f64>, source: Source, exec: &Exec) -> Result<()> {
-    let factor = Factor::new(matrix.nrows(), |i, j| matrix[[i, j]], exec)?;
-    source.check_rank(factor.pivots().len(), factor.varying())
+    Ok(factor)
 }
 
 /// The contrast between two sides.
-pub(super) fn contrast<'a>(
+pub fn contrast<'a>(
     partition: &'a Partition,
     sides: &'a Sides,
     row_covariance: RowCovariance,
@@ -169,11 +163,13 @@ pub struct Features<'a> {
     pub tested: &'a [usize],
     /// Σ.
     pub covariance: Covariance<'a>,
+    /// The factor of Σ_JJ, for a joint test with a matrix.
+    pub factor: Option<&'a Factor>,
 }
 
 impl Features<'_> {
     /// The variance of the tested feature at a position in `tested`.
-    pub(super) fn variance(&self, position: usize) -> f64 {
+    pub fn variance(&self, position: usize) -> f64 {
         match self.covariance {
             Covariance::Scalar(variance) => variance,
             Covariance::Diagonal(variances) => variances[self.tested[position]],
@@ -182,7 +178,7 @@ impl Features<'_> {
     }
 
     /// Adds `weight` times that feature's column of Σ to `sum`.
-    pub(super) fn add_column(&self, position: usize, weight: f64, sum: &mut [f64]) {
+    pub fn add_column(&self, position: usize, weight: f64, sum: &mut [f64]) {
         match self.covariance {
             Covariance::Rows(rows) => {
                 let pairs = sum.iter_mut().zip(rows.row(position));
@@ -194,27 +190,24 @@ impl Features<'_> {
 }
 
 /// Several features, tested together within their span.
-pub(super) struct Joint<'a> {
+pub struct Joint<'a> {
     features: Features<'a>,
-    /// `None` for a diagonal Σ.
-    factor: Option<Factor>,
     /// The positions in `tested` of the independent features.
     pub independent: Vec<usize>,
 }
 
 impl<'a> Joint<'a> {
-    pub fn new(features: Features<'a>, source: Source, exec: &Exec) -> Result<Self> {
-        let Features { tested, covariance } = features;
-        let (mut factor, mut independent) = (None, (0..tested.len()).collect());
-        if let Covariance::Rows(rows) = covariance {
-            let found = Factor::new(tested.len(), |i, j| rows[[i, tested[j]]], exec)?;
-            source.check_rank(found.pivots().len(), found.varying())?;
-            independent = found.pivots().to_vec();
-            factor = Some(found);
-        }
+    /// Refuses an estimate with too few degrees of freedom.
+    pub fn new(features: Features<'a>, source: Source) -> Result<Self> {
+        let independent = match features.factor {
+            Some(factor) => {
+                source.check_rank(factor.pivots().len(), factor.varying())?;
+                factor.pivots().to_vec()
+            }
+            None => (0..features.tested.len()).collect(),
+        };
         Ok(Self {
             features,
-            factor,
             independent,
         })
     }
@@ -224,7 +217,7 @@ impl<'a> Joint<'a> {
         let features = &self.features;
         let tested = features.tested.iter().map(|feature| difference[*feature]);
         let mut direction = vec![0.0; difference.len()];
-        let length = if let Some(factor) = &self.factor {
+        let length = if let Some(factor) = features.factor {
             let (length, solution) = factor.solve(tested);
             if self.independent.len() < difference.len() {
                 for (position, weight) in self.independent.iter().zip(solution) {

@@ -1,27 +1,8 @@
 //! From a line's truncation set to the result of its test.
 
-use super::confidence;
-use super::ties::Ties;
-use crate::Result;
-use crate::explore::selection::{Selection, Truncation};
 use crate::inference::law::Law;
-use crate::line::Line;
+use crate::inference::{Remark, Remarks, Truncation};
 use crate::line::intervals::{Interval, IntervalSet};
-
-/// Why a result is not an ordinary one.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[repr(u8)]
-pub enum Remark {
-    /// It is.
-    #[default]
-    None,
-    /// The tested features have no variance, so there is no test.
-    Constant,
-    /// The clustering turns on a tie, so the p-value is 1.
-    Tie,
-    /// The budget ran out, so the p-value is a looser bound than was asked for.
-    Exhausted,
-}
 
 /// The result of one test.
 #[derive(Clone, Debug)]
@@ -45,12 +26,12 @@ pub struct Outcome {
     /// What is known of the set.
     pub truncation: Truncation,
     /// Anything unusual.
-    pub remark: Remark,
+    pub remarks: Remarks,
 }
 
 impl Outcome {
     /// The result for features that do not vary.
-    pub(super) fn constant(difference: f64) -> Self {
+    pub fn constant(difference: f64) -> Self {
         Self {
             statistic: f64::NAN,
             df: 0,
@@ -61,82 +42,49 @@ impl Outcome {
             relative_error: None,
             interval: None,
             truncation: Truncation::default(),
-            remark: Remark::Constant,
+            remarks: [Remark::Constant].into(),
         }
     }
 
     /// The result for a difference of exactly 0 in several features, which has no direction.
-    pub(super) fn no_difference(df: usize) -> Self {
+    pub fn no_difference(df: usize) -> Self {
         Self {
             statistic: 0.0,
             df,
             log_pvalue_bounds: (0.0, 0.0),
             log_naive_pvalue: 0.0,
-            remark: Remark::None,
+            remarks: Remarks::new(),
             ..Self::constant(f64::NAN)
         }
     }
 
-    /// Tests along a line. For one feature, give its `standard_error` and the confidence levels.
-    pub(super) fn along(
-        selection: &dyn Selection,
-        line: Line,
-        (law, ties): (Law, Ties),
-        standard_error: f64,
-        levels: &[f64],
-    ) -> Result<Self> {
-        let mut explorer = selection.explorer(line)?;
-        explorer.refine(&law, f64::NEG_INFINITY)?;
-        let found = explorer.truncation();
+    /// The result from a set that has been explored for the p-value. It keeps no copy of the set.
+    pub fn new(law: &Law, found: &Truncation, standard_error: f64, tie: Option<Remark>) -> Self {
         let everything = IntervalSet::from(Interval::ALL);
         let mut outcome = Self {
             statistic: law.statistic(),
             df: law.df(),
             difference: law.statistic() * standard_error,
             standard_error,
-            log_pvalue_bounds: found.log_pvalue_bounds(&law),
+            log_pvalue_bounds: found.log_pvalue_bounds(law),
             log_naive_pvalue: law.log_pvalue(&everything, &everything),
             relative_error: found.relative_error,
             interval: None,
             truncation: Truncation::default(),
-            remark: Remark::None,
+            remarks: found.remarks.clone(),
         };
-        if ties.on_edge(found, line) {
-            (outcome.remark, outcome.log_pvalue_bounds) = (Remark::Tie, (0.0, 0.0));
-            outcome.interval = Some(Interval::ALL);
-        } else {
-            if found.exhausted {
-                outcome.remark = Remark::Exhausted;
-            }
-            for level in levels {
-                let interval = confidence::sharpen(explorer.as_mut(), &law, 1.0 - level)?;
-                let interval = outcome.in_feature_units(interval, *level);
-                outcome.interval.get_or_insert(interval);
-            }
+        // A search that voids the test itself knows the cause better.
+        if let Some(tie) = tie.filter(|_| !outcome.is_void()) {
+            outcome.remarks = [tie].into();
         }
-        outcome.truncation = explorer.truncation().clone();
-        Ok(outcome)
+        if outcome.is_void() {
+            (outcome.log_pvalue_bounds, outcome.interval) = ((0.0, 0.0), Some(Interval::ALL));
+        }
+        outcome
     }
 
-    /// The interval at any level, from the set as far as it was explored.
-    pub fn confidence_interval(&self, holdout_df: Option<f64>, level: f64) -> Interval {
-        match self.remark {
-            Remark::Constant => Interval::new(f64::NAN, f64::NAN),
-            Remark::Tie => Interval::ALL,
-            _ => {
-                let law = Law::new(self.statistic, 1, holdout_df);
-                let interval = confidence::interval(&self.truncation, &law, 1.0 - level);
-                self.in_feature_units(interval, level)
-            }
-        }
-    }
-
-    fn in_feature_units(&self, mut interval: Interval, level: f64) -> Interval {
-        // Exploring for the interval can tighten the bound at 0 past the reported p-value.
-        if self.log_pvalue_bounds.1.exp() >= 1.0 - level {
-            interval = interval.hull(Interval::new(0.0, 0.0));
-        }
-        let scale = self.standard_error;
-        Interval::new(interval.low * scale, interval.high * scale)
+    /// Whether the p-value was set to 1.
+    pub fn is_void(&self) -> bool {
+        self.remarks.iter().any(|remark| remark.voids_test())
     }
 }

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
 use crate::compute::random::Stream;
-use crate::explore::selection::Truncation;
+use crate::inference::Truncation;
 use crate::line::Line;
 
 /// An end is on the statistic if it moves the rows by less than this share of the data's radius,
@@ -33,6 +33,7 @@ pub struct Ties {
 }
 
 impl Ties {
+    /// Looks at a sample of the rows, and at all of them if some repeat.
     pub fn of(data: &Data, exec: &Exec) -> Result<Self> {
         let rows = data.rows();
         // Of coarse data, a sample this large holds at least 18 repeats on average.

@@ -26,7 +26,7 @@ use crate::compute::data::Data;
 use crate::compute::exec::Exec;
 use crate::compute::partition::{Partition, order_of_appearance};
 use crate::compute::random::Stream;
-use crate::explore::selection::{Clustering, Selection, Settings};
+use crate::explore::selection::{Clustering, Conditioning, Selection, Settings};
 use crate::line::Contrast;
 use crate::{Error, Result};
 use pairs::{Landmarks, Pairs};
@@ -265,6 +265,13 @@ impl Clustering for KMeans {
 
     fn partition(&self) -> &Partition {
         &self.partition
+    }
+
+    fn conditionings(&self) -> &'static [Conditioning] {
+        match self.converged() {
+            true => &[Conditioning::Labels, Conditioning::Path],
+            false => &[Conditioning::Path],
+        }
     }
 
     fn selection<'a>(

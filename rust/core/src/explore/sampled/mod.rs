@@ -47,7 +47,7 @@ pub fn selection<'a>(
         data,
         contrast,
         recluster: Box::new(recluster),
-        rtol: settings.rtol,
+        settings,
         budget,
         exec,
     }))
@@ -100,7 +100,7 @@ struct Event<'a> {
     data: &'a Data,
     contrast: &'a Contrast<'a>,
     recluster: Box<dyn Recluster + 'a>,
-    rtol: f64,
+    settings: Settings,
     budget: usize,
     exec: &'a Exec<'a>,
 }
@@ -118,6 +118,9 @@ impl Event<'_> {
         let Contrast { sides, labels, .. } = self.contrast;
         let tested = sides.a.iter().chain(&sides.b).copied();
         let found = (self.recluster)(moved, self.exec)?;
+        if self.settings.counts_reruns {
+            self.exec.advance();
+        }
         Ok(found.is_some_and(|found| reappear(tested, labels, &found)))
     }
 }
@@ -128,7 +131,13 @@ impl Selection for Event<'_> {
             let holds = |offset: &f64| self.holds_at(line, *offset);
             self.exec.map(offsets.iter(), usize::MAX, holds)
         };
-        let sampler = Sampler::new(probe, line, NEARLY * line.grain, self.rtol, self.budget);
+        let sampler = Sampler::new(
+            probe,
+            line,
+            NEARLY * line.grain,
+            self.settings.rtol,
+            self.budget,
+        );
         Ok(Box::new(sampler))
     }
 }

@@ -1,7 +1,7 @@
 //! Where to re-cluster next: always in the gaps that leave the p-value most in doubt.
 
 use super::survey::{Gap, Survey};
-use crate::explore::selection::{Explorer, Truncation};
+use crate::explore::selection::{Explorer, Goal, Truncation};
 use crate::inference::law::Law;
 use crate::line::Line;
 use crate::line::intervals::Interval;
@@ -44,8 +44,8 @@ pub struct Sampler<P> {
     /// Set by the null law.
     horizon: f64,
     scale: f64,
-    /// The interval's end being sought, by its level and side, and the probes that it must leave.
-    end: Option<((f64, bool), usize)>,
+    /// The interval's end being sought, and the probes that it must leave.
+    end: Option<(Goal, usize)>,
 }
 
 impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
@@ -154,22 +154,22 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
 }
 
 impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Explorer for Sampler<P> {
-    fn refine(&mut self, law: &Law, log_floor: f64) -> Result<bool> {
-        let Some(relative_error) = self.truncation.relative_error else {
+    fn refine(&mut self, law: &Law, goal: Goal) -> Result<bool> {
+        if goal == Goal::Pvalue {
             self.truncation.relative_error = Some(self.test(law)?);
             return Ok(true);
-        };
+        }
+        let relative_error = self.truncation.relative_error;
         // Each end has its own allowance, or the first would take all that is left.
-        let end = (log_floor, law.statistic() > 0.0);
         let reserve = match self.end {
-            Some((current, reserve)) if current == end => reserve,
+            Some((current, reserve)) if current == goal => reserve,
             _ => self.left.saturating_sub(self.interval_budget().div_ceil(3)),
         };
-        self.end = Some((end, reserve));
+        self.end = Some((goal, reserve));
         // Every probe can move the end, and the law with it, so they go one by one if they can.
         let known = self.budget / POINTS_PER_PROBE;
         let learnt = self.round(law, self.rtol.max(INTERVAL_RTOL), known, reserve)?;
-        self.truncation.relative_error = Some(relative_error);
+        self.truncation.relative_error = relative_error;
         Ok(learnt)
     }
 
