@@ -3,14 +3,19 @@
 import copy
 import gc
 import pickle
+import re
 import signal
+import subprocess
+import sys
 import threading
 import weakref
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn import cluster
@@ -18,10 +23,13 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from support import is_uniform
 
 import postclust as pc
+from postclust._input.arrays import column_names
 
 X = np.random.default_rng(0).normal(size=(45, 3))
 X[15:30, 0] += 9
@@ -34,8 +42,8 @@ def ward(matrix):
     return pc.AgglomerativeClustering(3).fit(matrix).labels_
 
 
-def summary(fit, **options):
-    result = fit.test(0, 1, cov=1.0, budget=30, **options)
+def summary(fit, b=1):
+    result = fit.test(0, b, cov=1.0, budget=30)
     return result.log_pvalue, result.stderr, result.truncation.tolist()
 
 
@@ -112,15 +120,16 @@ def test_clusters_may_change_their_labels_between_runs():
     [
         pd.DataFrame(X, columns=list("abc"), index=range(100, 145)),
         pl.DataFrame(X, schema=list("abc")),
+        pa.table(dict(zip("abc", X.T, strict=True))),
         sparse.csr_array(X),
         np.asfortranarray(X),
     ],
-    ids=["pandas", "polars", "sparse", "fortran"],
+    ids=["pandas", "polars", "arrow", "sparse", "fortran"],
 )
 def test_the_method_sees_the_kind_of_input_that_was_given(given):
     def method(moved):
         assert type(moved) is type(given)
-        assert list(getattr(moved, "columns", "")) == list(getattr(given, "columns", ""))
+        assert column_names(moved) == column_names(given)
         if isinstance(given, pd.DataFrame):
             assert moved.index.equals(given.index)
         return ward(moved)
@@ -165,6 +174,87 @@ def test_open_seeds_are_filled_in(method):
     assert summary(first) == summary(again)
     assert not np.array_equal(first.labels_, other.labels_)
     assert pickle.dumps(np.random.get_state()) == state  # noqa: NPY002
+
+
+def test_seeds_are_filled_in_splitters_and_in_the_candidates_of_a_grid():
+    splitter, candidate = KFold(2, shuffle=True), cluster.KMeans(6, n_init=1)
+    search = GridSearchCV(make_pipeline(cluster.KMeans(2)), {"kmeans": [candidate]}, cv=splitter)
+    first, again = (pc.CustomClustering(search, 5).fit(NOISE).estimator_ for _ in range(2))
+    assert first.best_score_ == again.best_score_
+    assert first.cv.random_state == first.best_estimator_[0].random_state == 5
+    assert splitter.random_state is candidate.random_state is None
+
+
+def coin_flips(matrix):
+    """Fixed by the data, but unrelated to those of any other data, however near."""
+    return np.random.default_rng(zlib.crc32(matrix.tobytes())).integers(2, size=len(matrix))
+
+
+def test_against_the_rest_the_other_clusters_may_change():
+    def flickering(matrix):
+        return np.where(matrix[:, 0] > 5, 0, 1 + coin_flips(matrix))
+
+    fit = pc.CustomClustering(flickering).fit(X)
+    steady = pc.CustomClustering(lambda matrix: matrix[:, 0] <= 5).fit(X)
+    assert summary(fit, b="rest") == summary(steady)
+    assert fit.test("rest", 0, cov=1.0).pvalue < 1e-10
+    assert fit.test(0, 1, cov=1.0).pvalue == fit.test(1, "rest", cov=1.0).pvalue == 1
+
+
+def test_against_the_rest_null_pvalues_are_uniform(rng):
+    def gaps(matrix):
+        """The number of clusters depends on the data."""
+        order = np.argsort(matrix[:, 0])
+        return np.cumsum(np.diff(matrix[order, 0], prepend=0) > 0.6)[np.argsort(order)]
+
+    fits = (pc.CustomClustering(gaps).fit(rng.normal(size=(7, 2))) for _ in range(400))
+    results = [
+        fit.test(int(fit.labels_[0]), "rest", cov=1.0, budget=40)
+        for fit in fits
+        if fit.n_clusters_ > 1
+    ]
+    assert is_uniform([result.pvalue for result in results])
+    assert not is_uniform([result.naive_pvalue for result in results])
+
+
+def test_an_unstable_method_is_told_from_a_tie():
+    fit = pc.CustomClustering(coin_flips).fit(X)
+    result, table = fit.test(0, 1, features=0), fit.test_features(confidence_level=0.95)
+    assert (result.pvalue, result.confidence_interval()) == (1, (-np.inf, np.inf))
+    assert set(table["note"]) == {result.note}
+    assert re.search("unstable.*from_labels", result.note)
+    assert "tie" not in result.note
+    tied = pc.CustomClustering(lambda matrix: matrix[:, 0] > X[7, 0]).fit(X).test(0, 1)
+    assert (tied.pvalue, "a tie" in tied.note) == (1, True)
+
+
+DAEMON = """
+import sys, threading, time, numpy as np, postclust as pc
+X, runs = np.random.default_rng(0).normal(size=(3000, 5)), threading.Semaphore(0)
+
+def method(matrix):
+    runs.release()
+    time.sleep(0.002)
+    return matrix[:, 0] > 0
+
+class SlowToGo:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+
+sys.modules["slow to go"] = SlowToGo()
+for work in [
+    lambda: pc.CustomClustering(method).fit(X).test_features(budget=10**6, rtol=0),
+    lambda: pc.KMeans(50, n_init=10_000, n_threads=1).fit(X),
+]:
+    threading.Thread(target=work, daemon=True).start()
+for _ in range(10):
+    runs.acquire()
+"""
+
+
+def test_python_exits_cleanly_while_daemon_threads_work():
+    run = subprocess.run([sys.executable, "-c", DAEMON], capture_output=True, timeout=120)
+    assert (run.returncode, run.stderr) == (0, b"")
 
 
 @pytest.mark.parametrize("seed", [7, np.random.RandomState(7)])

@@ -36,7 +36,7 @@ class CustomClustering(Testable):
         scaling or choosing the number of clusters. It gets float64 values, in a data frame or
         sparse matrix if `X` was one. Negative labels mark noise, which is not a cluster. A
         function may return None for moved data that it cannot cluster.
-    random_state : int, Generator or None, default 0
+    random_state : int, SeedSequence, Generator or None, default 0
         Seeds every ``random_state`` left at None in the estimator, at any depth, or among the
         function's arguments. A method that still differs between runs is refused.
 
@@ -138,26 +138,27 @@ def _seeded(method: Any, seed: int) -> Any:
             return method
         is_open = parameter is not None and parameter.default in (None, parameter.empty)
         return partial(method, random_state=seed) if is_open else method
+    # The memo lists every copied object: steps, splitters, and candidates in a grid alike.
+    memo: dict[int, Any] = {}
+    method = copy.deepcopy(_unfitted(method), memo)
+    for part in memo.values():
+        if getattr(part, "__dict__", {}).get("random_state", seed) is None:
+            part.random_state = seed
+    return method
+
+
+def _unfitted(method: Any) -> Any:
+    """An estimator without its fitted state, which would carry a look at the data into reruns."""
     if not hasattr(method, "get_params"):
-        return copy.deepcopy(method)
+        return method
     if any(type(v) is str and v == "precomputed" for v in method.get_params(deep=False).values()):
         raise ValueError(
             "method must take rows by features, since a test moves the rows, but it is set to "
             "'precomputed': compute the distances inside a function or pipeline"
         )
-    # Fitted state would carry a look at the data into every rerun.
     if hasattr(method, "__sklearn_clone__"):
-        method = copy.deepcopy(method.__sklearn_clone__())
-    else:
-        method = type(method)(**copy.deepcopy(method.get_params(deep=False)))
-    open_seeds = {
-        name: seed
-        for name, value in method.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    }
-    if open_seeds:
-        method.set_params(**open_seeds)
-    return method
+        return method.__sklearn_clone__()
+    return type(method)(**method.get_params(deep=False))
 
 
 def _container(X: Any) -> Callable[[Floats], Any]:
@@ -167,7 +168,13 @@ def _container(X: Any) -> Callable[[Floats], Any]:
         return partial(pandas.DataFrame, index=X.index, columns=X.columns)
     if polars and isinstance(X, polars.DataFrame):
         return partial(polars.DataFrame, schema=X.columns, orient="row")
+    if hasattr(type(X), "column_names"):
+        return partial(_arrow_table, type(X), X.column_names)
     return type(X) if is_sparse(X) else np.asarray
+
+
+def _arrow_table(kind: Any, names: list[str], matrix: Floats) -> Any:
+    return kind.from_arrays(list(matrix.T), names)
 
 
 def _as_labels(found: Any, n_rows: int) -> NDArray[np.intp]:

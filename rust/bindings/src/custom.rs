@@ -14,7 +14,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use crate::data::PyData;
 use crate::engine::Engine;
-use crate::runtime::run;
+use crate::runtime::{attach, call, run};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<CustomEngine>()
@@ -44,8 +44,8 @@ impl CustomEngine {
         let callable = Arc::clone(&method);
         let recluster = move |moved: Data, _: &Exec| {
             let matrix = &moved.view() + &ArrayView1::from(moved.origin());
-            Python::attach(|py| {
-                let found = callable.bind(py).call1((matrix.into_pyarray(py),))?;
+            attach(|py| {
+                let found = call(callable.bind(py), matrix.into_pyarray(py))?;
                 Ok(found.extract::<Option<_>>()?.map(to_labels))
             })
             .map_err(|error: PyErr| Error::Callback(Box::new(error)))

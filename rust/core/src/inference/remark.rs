@@ -10,6 +10,8 @@ pub enum Remark {
     Constant,
     /// The clustering turns on a tie.
     Tie,
+    /// The method's clusters change with every tiny move of the data.
+    Unstable,
     /// The budget ran out, so the p-value is a looser bound than was asked for.
     Exhausted,
     /// The search conditioned on a comb too.
@@ -30,7 +32,7 @@ pub enum Remark {
 impl Remark {
     /// Whether it sets the p-value to 1, and the interval to the whole line.
     pub fn voids_test(self) -> bool {
-        matches!(self, Self::Tie)
+        matches!(self, Self::Tie | Self::Unstable)
     }
 }
 
@@ -44,6 +46,10 @@ impl fmt::Display for Remark {
             Self::Tie => {
                 "the clustering turns on a tie in the data, so no difference can be shown: p is \
                  set to 1"
+            }
+            Self::Unstable => {
+                "the method is unstable: its clusters keep changing when the data move by a \
+                 millionth, so p is set to 1. Test its labels with from_labels"
             }
             Self::Exhausted => {
                 "the search used up its budget, so p is a valid but loose upper bound: raise budget="

@@ -1,6 +1,7 @@
 //! The numerical route: for a method that can only be rerun, estimate the truncation set by
 //! re-clustering at chosen points of the line.
 
+mod reappear;
 mod sampler;
 mod survey;
 
@@ -8,11 +9,12 @@ use std::sync::Arc;
 
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
-use crate::compute::partition::{NOISE, Partition};
+use crate::compute::partition::Partition;
 use crate::explore::selection::{Clustering, Explorer, Selection, Settings};
 use crate::line::{Contrast, Line};
 use crate::{Error, Result};
-use sampler::Sampler;
+use reappear::{same_clusters, sides_reappear};
+use sampler::{Probe, Sampler};
 
 /// The re-clusterings for one test and its intervals, unless the settings give another number.
 const DEFAULT_BUDGET: usize = 200;
@@ -21,15 +23,17 @@ const MIN_BUDGET: usize = 20;
 /// At the line's start, and after a whole step of coarse data, distinct rows can coincide, and a
 /// method may refuse them. Probes go only this share of the way.
 const NEARLY: f64 = 1.0 - 1e-6;
+/// How many nudges in one direction are compared, to tell an unstable method from a tie.
+const NUDGES: u8 = 6;
 
 /// Clusters moved data, which have the fit's origin. It returns one label for each row, under any
-/// numbering and with [`NOISE`] for rows in no cluster, or `None` if the data cannot be clustered.
+/// numbering below the number of rows and with `NOISE` for rows in no cluster, or `None` if the data cannot be clustered.
 /// The same data must give the same answer. It may be called on any thread of the [`Exec`].
 pub trait Recluster: Fn(Data, &Exec) -> Result<Option<Vec<u32>>> + Send + Sync {}
 
 impl<F: Fn(Data, &Exec) -> Result<Option<Vec<u32>>> + Send + Sync> Recluster for F {}
 
-/// The event that every cluster of a comparison reappears when the data are clustered again.
+/// The event that the two sides of a comparison reappear when the data are clustered again.
 pub fn selection<'a>(
     data: &'a Data,
     contrast: &'a Contrast,
@@ -61,7 +65,7 @@ pub struct BlackBox {
 }
 
 impl BlackBox {
-    /// `labels`, each below `clusters` or [`NOISE`], are what `recluster` makes of `data`.
+    /// `labels`, each below `clusters` or `NOISE`, are what `recluster` makes of `data`.
     pub fn new(
         data: Arc<Data>,
         labels: Vec<u32>,
@@ -105,8 +109,40 @@ struct Event<'a> {
     exec: &'a Exec<'a>,
 }
 
+/// The event along one line.
+struct OnLine<'a> {
+    event: &'a Event<'a>,
+    line: Line<'a>,
+}
+
+impl Probe for OnLine<'_> {
+    fn holds(&self, offsets: &[f64]) -> Result<Vec<bool>> {
+        let Self { event, line } = self;
+        let Contrast { sides, labels, .. } = event.contrast;
+        event.exec.map(offsets.iter(), usize::MAX, |offset| {
+            let found = event.labels_at(*line, *offset)?;
+            Ok(found.is_some_and(|found| sides_reappear(sides, labels, &found)))
+        })
+    }
+
+    fn keeps_changing(&self, nudge: f64) -> Result<bool> {
+        let first = self.event.labels_at(self.line, nudge)?;
+        for multiple in 2..=NUDGES {
+            let next = self
+                .event
+                .labels_at(self.line, nudge * f64::from(multiple))?;
+            if let (Some(first), Some(next)) = (&first, &next)
+                && !same_clusters(first, next)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
 impl Event<'_> {
-    fn holds_at(&self, line: Line, offset: f64) -> Result<bool> {
+    fn labels_at(&self, line: Line, offset: f64) -> Result<Option<Vec<u32>>> {
         let offset = offset.max(NEARLY * line.start);
         let mut values = self.data.values().to_vec();
         for (index, row) in values.chunks_exact_mut(self.data.features()).enumerate() {
@@ -115,22 +151,17 @@ impl Event<'_> {
             steps.for_each(|(value, direction)| *value += distance * direction);
         }
         let moved = Data::from_parts(values, self.data.origin().to_vec())?;
-        let Contrast { sides, labels, .. } = self.contrast;
-        let tested = sides.a.iter().chain(&sides.b).copied();
         let found = (self.recluster)(moved, self.exec)?;
         if self.settings.counts_reruns {
             self.exec.advance();
         }
-        Ok(found.is_some_and(|found| reappear(tested, labels, &found)))
+        Ok(found)
     }
 }
 
 impl Selection for Event<'_> {
     fn explorer<'a>(&'a self, line: Line<'a>) -> Result<Box<dyn Explorer + 'a>> {
-        let probe = move |offsets: &[f64]| {
-            let holds = |offset: &f64| self.holds_at(line, *offset);
-            self.exec.map(offsets.iter(), usize::MAX, holds)
-        };
+        let probe = OnLine { event: self, line };
         let sampler = Sampler::new(
             probe,
             line,
@@ -139,33 +170,5 @@ impl Selection for Event<'_> {
             self.budget,
         );
         Ok(Box::new(sampler))
-    }
-}
-
-/// Whether each of the `clusters` in `labels` is a cluster in `found` too, under any label.
-fn reappear(mut clusters: impl Iterator<Item = usize>, labels: &[u32], found: &[u32]) -> bool {
-    clusters.all(|cluster| {
-        let member = |label: &u32| *label as usize == cluster;
-        let renamed = labels.iter().position(member).map(|first| found[first]);
-        renamed.is_none_or(|renamed| {
-            let mut rows = labels.iter().zip(found);
-            renamed != NOISE && rows.all(|(label, new)| member(label) == (*new == renamed))
-        })
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn clusters_reappear_under_any_label_but_not_as_noise() {
-        let labels = [0, 0, 1, 2, 2, NOISE];
-        let holds = |found: [u32; 6]| reappear([0, 1].into_iter(), &labels, &found);
-        assert!(holds([7, 7, 0, 1, 2, 2]));
-        assert!(!holds([0, 0, NOISE, 2, 2, 2]));
-        assert!(!holds([0, 0, 1, 2, 2, 0]));
-        assert!(!holds([0, 0, 0, 2, 2, NOISE]));
-        assert!(!holds([0, 3, 1, 2, 2, NOISE]));
     }
 }

@@ -2,6 +2,7 @@
 
 use super::survey::{Gap, Survey};
 use crate::explore::selection::{Explorer, Goal, Truncation};
+use crate::inference::Remark;
 use crate::inference::law::Law;
 use crate::line::Line;
 use crate::line::intervals::Interval;
@@ -29,12 +30,22 @@ const INTERVAL_RTOL: f64 = 0.02;
 const RANDOM: &str = "method gave different clusters when run again on the same moved data, so it \
     cannot be tested: seed it inside each call, or give it a random_state argument";
 
-/// The search along one line. `probe` says whether the event holds at each of some offsets.
+/// Reruns the method along one line.
+pub trait Probe {
+    /// Whether the event holds at each of the offsets.
+    fn holds(&self, offsets: &[f64]) -> Result<Vec<bool>>;
+
+    /// Whether the clusters differ between a few multiples of a tiny offset. Past a tie they do
+    /// not, since every such nudge breaks it in the same way.
+    fn keeps_changing(&self, nudge: f64) -> Result<bool>;
+}
+
+/// The search along one line.
 pub struct Sampler<P> {
     probe: P,
     survey: Survey,
     truncation: Truncation,
-    /// The offsets at which the event must hold, or there is a tie.
+    /// The offsets at which the event must hold, or there is a tie. The first two are tiny.
     beside: Vec<f64>,
     unit: f64,
     rtol: f64,
@@ -48,7 +59,7 @@ pub struct Sampler<P> {
     end: Option<(Goal, usize)>,
 }
 
-impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
+impl<P: Probe> Sampler<P> {
     /// An edge within the offset `grain` is a tie too.
     pub fn new(probe: P, line: Line, grain: f64, rtol: f64, budget: usize) -> Self {
         let Line { start, unit, .. } = line;
@@ -72,7 +83,7 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
     }
 
     fn visit(&mut self, offsets: &[f64]) -> Result<Vec<bool>> {
-        let holds = (self.probe)(offsets)?;
+        let holds = self.probe.holds(offsets)?;
         self.left -= offsets.len();
         self.survey
             .add(offsets.iter().copied().zip(holds.iter().copied()));
@@ -89,9 +100,13 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
         let size = law.statistic().abs();
         self.horizon = HORIZON * self.unit + 2.0 * size;
         self.scale = size.max(1.0).min(self.unit);
-        if self.visit(&self.beside.clone())?.contains(&false) {
+        let beside = self.visit(&self.beside.clone())?;
+        if let Some(failed) = beside.iter().position(|holds| !holds) {
             // A set with nothing around the statistic is how a tie is reported.
             self.truncation = Truncation::default();
+            if failed < 2 && self.probe.keeps_changing(self.beside[failed])? {
+                self.truncation.remarks.insert(Remark::Unstable);
+            }
             return Ok(0.0);
         }
         let repeats = self.budget / PROBES_PER_REPEAT;
@@ -109,7 +124,7 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
         offsets.sort_by(|a, b| a.abs().total_cmp(&b.abs()));
         offsets.truncate(most);
         self.left -= offsets.len();
-        let mut again = (self.probe)(&offsets)?.into_iter().zip(offsets);
+        let mut again = self.probe.holds(&offsets)?.into_iter().zip(offsets);
         if again.any(|(holds, offset)| holds != self.survey.held_at(offset)) {
             return Err(Error::Invalid(RANDOM.into()));
         }
@@ -153,7 +168,7 @@ impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Sampler<P> {
     }
 }
 
-impl<P: Fn(&[f64]) -> Result<Vec<bool>>> Explorer for Sampler<P> {
+impl<P: Probe> Explorer for Sampler<P> {
     fn refine(&mut self, law: &Law, goal: Goal) -> Result<bool> {
         if goal == Goal::Pvalue {
             self.truncation.relative_error = Some(self.test(law)?);
