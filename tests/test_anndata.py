@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
-from scipy import sparse, stats
+from scipy import sparse
 
 import postclust as pc
 
@@ -39,8 +39,7 @@ def test_scanpy_reads_the_tests_of_the_fit(adata, reference, groups):
         rows = rows.loc[found["names"]]
         np.testing.assert_array_equal(found["pvals"], rows["pvalue"])
         np.testing.assert_array_equal(found["pvals_adj"], rows["adjusted_pvalue"])
-        scores = np.sign(rows["difference"]) * stats.norm.isf(rows["pvalue"] / 2)
-        np.testing.assert_allclose(found["scores"], scores.fillna(0), atol=1e-9)
+        np.testing.assert_array_equal(found["scores"], rows["statistic"].fillna(0))
         assert found["scores"].is_monotonic_decreasing
         assert found["names"][0] == f"gene{group}"
 
@@ -61,14 +60,60 @@ def test_every_kind_of_storage_gives_the_same_tests(adata, tmp_path):
         0 * adata.X, var=adata.var, layers={"log": sparse.csc_matrix(adata.X)}
     )
     layered.raw = layered
-    with_raw = adata[:, :2].copy()
-    with_raw.raw = adata
+    with_raw = anndata.AnnData(0 * adata.X, var=adata.var)
+    with_raw.raw = adata[:, ::-1].copy()
     anndata.AnnData(sparse.csr_matrix(adata.X), var=adata.var).write_h5ad(tmp_path / "sparse.h5ad")
     adata.write_h5ad(tmp_path / "dense.h5ad")
     backed = [anndata.read_h5ad(path, backed="r") for path in tmp_path.iterdir()]
     for data, layer in [(layered, "log"), (with_raw, None), *((data, None) for data in backed)]:
         np.testing.assert_array_equal(pc.find_markers(data, 3, layer=layer)["pvalue"], expected)
-    assert len(pc.find_markers(with_raw, 3, use_raw=False)) == 3 * 2
+
+
+def test_the_selective_test_keeps_to_the_genes_of_adata(adata):
+    adata.var["hv"] = adata.var_names.isin(["gene1", "gene5"])
+    expected = pc.find_markers(adata[:, :6].copy(), 3).to_pandas()
+    adata.raw = adata
+    few = adata[:, :6].copy()
+    few.X = 0 * few.X
+    pd.testing.assert_frame_equal(pc.find_markers(few, 3).to_pandas(), expected)
+    hv = few.var["hv"]
+    for genes in [hv, hv[::-1], hv.to_numpy(), adata.var["hv"], ["gene1", "gene5"], [1, 5]]:
+        assert set(pc.find_markers(few, 3, genes=genes)["feature"]) == {"gene1", "gene5"}
+    with pytest.raises(ValueError, match=r"'gene9', which only adata\.raw has"):
+        pc.find_markers(few, 3, genes=["gene9"])
+    few.var_names = [f"renamed{j}" for j in range(6)]
+    with pytest.raises(ValueError, match=r"lacks 'renamed0'.*use_raw=False"):
+        pc.find_markers(few, 3)
+
+
+@pytest.mark.parametrize(("rates", "scale"), [((20, 80), 1), ((2, 8), 1), ((20, 80), 1.01)])
+def test_fold_changes_of_counts(rates, scale, rng):
+    counts = scale * rng.poisson(np.repeat([[rates[0], 0], [rates[1], 20]], 300, axis=0))
+    cells = anndata.AnnData(counts.astype(float))
+    cells.raw = cells.copy()
+    sc.pp.log1p(cells)
+    with pytest.warns(UserWarning, match="seems to hold counts") as caught:
+        pc.find_markers(cells, 2)
+    assert caught[0].filename == __file__
+    changes = frame(cells).query("names == '0'")["logfoldchanges"]
+    np.testing.assert_allclose(changes, [-2, 2], atol=0.2)
+
+
+def test_real_markers_rank_first():
+    cells = sc.datasets.pbmc68k_reduced()
+    kinds = cells.obs["bulk_labels"]
+    cells = cells[kinds.isin(["CD56+ NK", "CD19+ B", "CD14+ Monocyte"])].copy()
+    pc.find_markers(cells, pc.AgglomerativeClustering(3))
+    killers = cells.obs.query("bulk_labels == 'CD56+ NK'")["postclust"].mode()[0]
+    assert {"NKG7", "GNLY", "GZMB"} <= set(cells.uns["rank_genes_groups"]["names"][killers][:10])
+
+
+def test_a_view_of_a_backed_file_is_refused_before_any_work(adata, tmp_path):
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    model = pc.KMeans(3)
+    with pytest.raises(ValueError, match=r"view of a backed file.*to_memory"):
+        pc.find_markers(anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")[:100], model)
+    assert not hasattr(model, "labels_")
 
 
 def test_results_survive_a_file(adata, tmp_path):
@@ -116,7 +161,7 @@ def test_other_estimators_and_noise(adata):
         ({"clustering": "leiden"}, "Leiden's, cannot be tested.*CustomClustering"),
         ({"clustering": np.zeros(120)}, "cannot be tested.*CustomClustering"),
         ({"clustering": len}, "wrap it in postclust.CustomClustering"),
-        ({"reference": 3}, "reference must be 'rest' or a cluster from 0 to 2"),
+        ({"reference": 3}, "reference must be 'rest' or one of the clusters '0', '1', '2'"),
         ({"layer": "counts"}, "layer must be one of"),
         ({"use_raw": True}, "adata.raw is None"),
         ({"genes": ["CD4"]}, "CD4"),

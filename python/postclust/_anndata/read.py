@@ -1,0 +1,96 @@
+"""Reading an AnnData that is in memory, backed by a file, or lazy."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._extras import require
+from .._inference.hypotheses import Features, as_features
+from .._input.arguments import check_size
+from .._input.arrays import as_floats, listed
+
+# Rows are read in blocks of this many values, since the genes that are kept may be few of them.
+_BLOCK_VALUES = 2**26
+
+
+class Expression(NamedTuple):
+    """The matrix to test, unread, and the pandas index of its genes."""
+
+    matrix: Any
+    genes: Any
+    use_raw: bool
+    layer: str | None
+
+
+def check_adata(adata: Any) -> None:
+    """Refuse what is not an AnnData."""
+    if not hasattr(adata, "var_names"):
+        raise TypeError(f"adata must be an AnnData, got {type(adata).__name__}")
+
+
+def choose_expression(adata: Any, layer: str | None, use_raw: bool | None) -> Expression:
+    """By scanpy's rules: the layer if one is named, or else `raw` if there is one, or else `X`."""
+    if use_raw is None:
+        use_raw = layer is None and adata.raw is not None
+    if use_raw and layer is not None:
+        raise ValueError(f"give layer or use_raw=True, not both; got layer={layer!r}")
+    if use_raw and adata.raw is None:
+        raise ValueError("use_raw is True, but adata.raw is None")
+    if layer is not None and layer not in adata.layers:
+        raise ValueError(f"layer must be one of [{listed(list(adata.layers))}], got {layer!r}")
+    source = adata.raw if use_raw else adata
+    matrix = source.X if layer is None else adata.layers[layer]
+    if matrix is None:
+        raise ValueError("adata.X is None: name the matrix to use with layer=")
+    return Expression(matrix, source.var_names, bool(use_raw), layer)
+
+
+def column(frame: Any, name: str) -> Any:
+    """A column of `obs` or `var`, which may be lazy, as a pandas Series."""
+    return frame[[name]].to_memory()[name] if hasattr(frame, "to_memory") else frame[name]
+
+
+def gene_positions(genes: Features, known: Any, adata: Any) -> list[int] | None:
+    """The positions in `known` of the genes asked for. A mask may be over the genes of `adata`."""
+    if genes is None:
+        return None
+    given: Any = genes
+    if np.ndim(given) == 1 and (mask := np.asarray(given)).dtype == bool:
+        is_named = hasattr(given, "iloc") and given.index.dtype.kind not in "iu"
+        owners = given.index if is_named else known if len(mask) == len(known) else adata.var_names
+        if len(owners) == len(mask) and not owners.equals(known):
+            given = list(owners[mask])
+    if np.ndim(given) < 2 and adata.raw is not None and not isinstance(given, slice):
+        asked = require("pandas", "anndata").Index(np.atleast_1d(given))
+        if len(elsewhere := asked.difference(known).intersection(adata.raw.var_names)):
+            raise ValueError(
+                f"genes names {listed(list(elsewhere))}, which only adata.raw has. They are tested "
+                "when clustering is a column of obs and use_raw is not False"
+            )
+    return as_features(given, len(known), tuple(known))
+
+
+def read_dense(expression: Expression, genes: Any) -> NDArray[np.floating]:
+    """The columns of `genes`, in memory."""
+    matrix, known = expression.matrix, expression.genes
+    columns: Any = slice(None)
+    if not known.equals(genes):
+        if not known.is_unique or len(missing := genes.difference(known)):
+            cause = f"lacks {listed(list(missing))}" if known.is_unique else "repeats some names"
+            raise ValueError(
+                f"adata.raw must have each gene of adata once, but {cause}: pass use_raw=False"
+            )
+        columns = known.get_indexer(genes)
+    n_cells = matrix.shape[0]
+    check_size("adata as a dense array", 8 * n_cells * len(genes), "keep fewer genes or cells")
+    step = max(_BLOCK_VALUES // max(len(known), 1), 1)
+    blocks = (matrix[start : start + step] for start in range(0, max(n_cells, 1), step))
+    return np.concatenate([as_floats(in_memory(block)[:, columns], "adata") for block in blocks])
+
+
+def in_memory(matrix: Any) -> Any:
+    """A Dask array computed, and anything else as it is."""
+    return matrix.compute() if hasattr(matrix, "dask") else matrix
