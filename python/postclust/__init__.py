@@ -11,6 +11,7 @@ from ._covariance.features import CovarianceEstimate, estimate_covariance, split
 from ._covariance.rows import AR1, CompoundSymmetry
 from ._inference.fitted import InferenceTable
 from ._inference.result import ConfidenceInterval, Result
+from ._inference.summary import Summary
 from ._table import Table
 from ._warnings import ConvergenceWarning
 
@@ -26,6 +27,7 @@ __all__ = [
     "InferenceTable",
     "KMeans",
     "Result",
+    "Summary",
     "Table",
     "__version__",
     "estimate_covariance",

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from ._extras import require
 
-# A longer table shows only this many rows from each end.
-_MOST_SHOWN, _ENDS_SHOWN = 30, 10
+# A long table shows only this many rows from each end.
+_ENDS_SHOWN = 10
 # Longer text, such as a note, is printed once below the table.
 _LONGEST_CELL = 40
 
@@ -29,6 +29,8 @@ class Table:
     >>> len(table), len(table[table["adjusted_pvalue"] < 0.05])
     (3, 0)
     """
+
+    _most_shown = 30
 
     def __init__(self, columns: Mapping[str, NDArray[Any]]) -> None:
         self._columns = dict(columns)
@@ -51,7 +53,10 @@ class Table:
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             rows = key if isinstance(key, slice | list) else np.atleast_1d(key)
-            return type(self)({name: column[rows] for name, column in self._columns.items()})
+            columns = {name: column[rows] for name, column in self._columns.items()}
+            selected = object.__new__(type(self))
+            selected.__setstate__(vars(self) | {"_columns": columns})
+            return selected
         if key not in self._columns:
             raise KeyError(
                 f"there is no column {key!r}; the columns are {', '.join(self._columns)}"
@@ -64,8 +69,9 @@ class Table:
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._columns,)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        Table.__init__(self, self._columns)
 
     def __repr__(self) -> str:
         rows = self._cells()
@@ -75,7 +81,7 @@ class Table:
                 if len(text) > _LONGEST_CELL:
                     row[place] = notes.setdefault(text, f"[{len(notes) + 1}]")
         footer = [f"{mark} {text}" for text, mark in notes.items()]
-        if len(self) > _MOST_SHOWN:
+        if len(self) > self._most_shown:
             footer.append(f"[{self._extent()}]")
         numbers = ["", *("" if row is None else str(row) for row in self._shown())]
         return text_table(rows, footer, numbers)
@@ -86,13 +92,13 @@ class Table:
     def _shown(self) -> Sequence[int | None]:
         """The rows on display, with None for the gap."""
         count = len(self)
-        if count <= _MOST_SHOWN:
+        if count <= self._most_shown:
             return range(count)
         return [*range(_ENDS_SHOWN), None, *range(count - _ENDS_SHOWN, count)]
 
     def _extent(self) -> str:
         hidden = f", of which {len(self) - 2 * _ENDS_SHOWN:,} are not shown"
-        return f"{len(self):,} rows" + hidden * (len(self) > _MOST_SHOWN)
+        return f"{len(self):,} rows" + hidden * (len(self) > self._most_shown)
 
     def _cells(self) -> list[list[str]]:
         """The header and the rows on display, as text. A rate has its standard error beside it."""

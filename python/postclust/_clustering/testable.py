@@ -1,4 +1,4 @@
-"""The three test methods that every estimator has."""
+"""The tests and the summary that every estimator has."""
 
 from __future__ import annotations
 
@@ -6,11 +6,15 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._inference.adjust import check_adjust
 from .._inference.fitted import Fitted, InferenceTable
-from .._inference.hypotheses import Features, Side, as_label, comparisons
+from .._inference.hypotheses import Features, Side, as_features, as_label, comparisons
 from .._inference.request import Options
 from .._inference.result import Result
+from .._inference.summary import Summary, summarise, summary_sides
+from .._input.arrays import Floats
 from .estimator import Estimator
 
 
@@ -53,8 +57,10 @@ class Testable(Estimator):
         features : int, str, list, slice or mask, optional
             The features to test together, by position or name; all of them by default.
         cov : optional
-            The covariance of the features. By default, the sample covariance of all rows, which
-            is safe. Or a known variance, vector of variances or matrix; the result of
+            The covariance of the features. By default, that of the rows compared, scaled up along
+            the tested direction where their spread is unequal or skewed, or their neighbours have
+            cut them out of a wider population.
+            Or a known variance, vector of variances or matrix; the result of
             `estimate_covariance`; or "isotropic" or "median" for one estimated variance, which is
             valid only if the features are uncorrelated and on one scale.
         row_cov : optional
@@ -188,3 +194,71 @@ class Testable(Estimator):
         return fitted.table(
             labels, features, options, adjust, separately=True, level=confidence_level
         )
+
+    def summary(
+        self,
+        features: Features = None,
+        *,
+        adjust: str | None = "bh",
+        cov: Any = None,
+        row_cov: Any = None,
+        conditioning: str = "labels",
+        rtol: float = 1e-3,
+        budget: int | None = None,
+    ) -> Summary:
+        """Tabulate each cluster's means, with one p-value across all clusters for each feature.
+
+        That p-value is Bonferroni's minimum over the tests of every pair, and of each cluster
+        against the rest. The overall one is Bonferroni's minimum over the features too.
+
+        Parameters
+        ----------
+        features : optional
+            The features to show and test; all of them by default.
+        adjust : {"bh", "by", "holm", "bonferroni", None}, default "bh"
+            How `adjusted_pvalue` allows for the number of features.
+        cov, row_cov, conditioning, rtol, budget
+            As for `test`.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> import numpy as np, postclust as pc
+        >>> X = np.random.default_rng(0).normal(size=(100, 3))
+        >>> X[:50, 0] += 8
+        >>> summary = pc.KMeans(2).fit(X).summary()
+        >>> summary[summary["adjusted_pvalue"] < 1e-6]["feature"].tolist()
+        [0]
+        """
+        fitted, method = self._tests(), check_adjust(adjust)
+        count, q = fitted.engine.n_clusters, fitted.data.shape[1]
+        if not count:
+            raise ValueError("there is nothing to summarise: the method marked every row as noise")
+        options = Options(cov, row_cov, conditioning, rtol, budget, self.n_threads)
+        tested = as_features(slice(None) if features is None else features, q, fitted.names)
+        log_pvalues = np.empty((0, len(tested)))
+        if sides := summary_sides(count):
+            pairs = [(as_label(a, "a", count), as_label(b, "b", count)) for a, b in sides]
+            table = fitted.table(pairs, features, options, None, separately=True)
+            log_pvalues = table["log_pvalue"].reshape(len(sides), -1)
+        names = tested if fitted.names is None else [fitted.names[j] for j in tested]
+        moments = _moments(fitted, tested)
+        return summarise(range(count), names, *moments, log_pvalues, log_pvalues, method)
+
+
+def _moments(fitted: Fitted, features: list[int]) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Each cluster's size, means and variances."""
+    labels, values = fitted.engine.labels, fitted.data.values
+    sizes = np.bincount(labels[labels >= 0])
+    means, variances = np.empty((2, len(sizes), len(features)))
+    for cluster, size in enumerate(sizes):
+        rows = values[np.ix_(labels == cluster, features)]
+        # About one of its own rows, a cluster's constant feature has no rounding error.
+        first = rows[0].copy()
+        rows -= first
+        means[cluster] = (first + fitted.data.origin[features]) + rows.mean(axis=0)
+        variances[cluster] = rows.var(axis=0, ddof=min(size - 1, 1))
+    return sizes, means, variances

@@ -2,9 +2,21 @@
 
 import numpy as np
 
+from .._input.arguments import check_choice
 from .._input.arrays import Floats
 
-METHODS = ("holm", "bonferroni", "bh", "by", "none")
+NAMES = {
+    "holm": "Holm's method",
+    "bonferroni": "Bonferroni's method",
+    "bh": "Benjamini–Hochberg",
+    "by": "Benjamini–Yekutieli",
+}
+METHODS = (*NAMES, "none")
+
+
+def check_adjust(adjust: object) -> str:
+    """The method that an `adjust` argument names."""
+    return check_choice("adjust", "none" if adjust is None else adjust, METHODS)
 
 
 def adjusted(pvalues: Floats, method: str) -> Floats:

@@ -144,15 +144,6 @@ class Study(Table):
 
         return draw_power(self, x, pvalues, ax, rate, alpha, by)
 
-    def __getitem__(self, key: Any) -> Any:
-        selected = super().__getitem__(key)
-        if isinstance(selected, Study):
-            selected.settings = self.settings
-        return selected
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._columns, self.settings)
-
     def _groups(self, by: Columns | None) -> Iterator[tuple[dict[str, Any], Study]]:
         """Each combination of values in the columns `by`, with its rows, by first appearance."""
         if not len(self):
