@@ -1,4 +1,4 @@
-"""On awkward random inputs, k-means gives a clear error or a coherent result.
+"""On awkward random inputs, tests and summaries give a clear error or a coherent result.
 
 Set POSTCLUST_CASES to run a longer campaign.
 """
@@ -44,27 +44,65 @@ def awkward_options(rng, X):
     }
 
 
-def check(seed):
-    rng = np.random.default_rng(seed)
-    X = awkward_data(rng)
+def awkward_kmeans(rng, X):
     k = int(min(len(X), pick(rng, 2, 2, 3, 4, 9)))
     init = pick(rng, "k-means++", "random", rng.permutation(len(X))[:k])
-    model = pc.KMeans(k, init, pick(rng, 1, 1, 3), pick(rng, 1, 300, 300), seed).fit(X)
+    model = pc.KMeans(k, init, pick(rng, 1, 1, 3), pick(rng, 1, 300, 300), rng).fit(X)
     assert len(np.unique(model.labels_)) == k
-    result = model.test(0, pick(rng, 1, "rest"), **awkward_options(rng, X))
-    assert_is_coherent(result)
+    return model
 
 
-@pytest.mark.parametrize("first", range(0, CASES, 250))
-def test_a_clear_error_or_a_coherent_result(first):
+def check_test(rng):
+    X = awkward_data(rng)
+    model = awkward_kmeans(rng, X)
+    assert_is_coherent(model.test(0, pick(rng, 1, "rest"), **awkward_options(rng, X)))
+
+
+def check_summary(rng):
+    X = awkward_data(rng)[:, :9]
+    options = awkward_options(rng, X) | {"budget": 20}
+    if rng.random() < 0.5:
+        model = awkward_kmeans(rng, X)
+    else:
+        linkage = pick(rng, "ward", "single", "average")
+        model = pc.AgglomerativeClustering(min(len(X), pick(rng, 1, 2, 4)), linkage).fit(X)
+        options |= {"conditioning": "labels"}
+    summary = model.summary(**options)
+    assert_summary_is_coherent(summary, X, model.labels_)
+    # A hold-out sample may be constant where the data are not.
+    if len(summary.clusters) > 1 and not isinstance(options["cov"], pc.CovarianceEstimate):
+        varies = np.ptp(X[:, summary["feature"].astype(int)], axis=0) > 0
+        assert not np.isnan(summary["pvalue"][varies]).any()
+
+
+def assert_summary_is_coherent(summary, X, labels):
+    X = X[:, summary["feature"].astype(int)]
+    for name in summary.clusters:
+        rows = X[labels == name]
+        assert np.all(summary[f"size_{name}"] == len(rows))
+        assert np.all(
+            np.abs(summary[f"mean_{name}"] - rows.mean(axis=0)) <= 1e-12 * np.abs(X).max(0)
+        )
+        assert np.all(np.isnan(summary[f"std_{name}"]) == (len(rows) == 1))
+    tested = summary[~np.isnan(summary["pvalue"])]
+    assert np.all(
+        (tested["pvalue"] <= tested["adjusted_pvalue"] * (1 + 1e-12)) & (tested["pvalue"] <= 1)
+    )
+    assert np.isfinite(tested["log_pvalue"]).all()
+    assert 0 <= summary.overall_pvalue <= 1 or not len(tested)
+    assert "nan" not in repr(summary)
+
+
+@pytest.mark.parametrize(("check", "count"), [(check_test, CASES), (check_summary, CASES // 5)])
+def test_a_clear_error_or_a_coherent_result(check, count):
     refusals = []
-    for seed in range(first, first + 250):
+    for seed in range(count):
         try:
-            check(seed)
+            check(np.random.default_rng(seed))
         except ValueError as error:
             refusals.append(str(error))
         except AssertionError as error:
             raise AssertionError(f"seed {seed}") from error
-    assert len(refusals) < 125
+    assert len(refusals) < 0.4 * count
     for message in refusals:
         assert any(reason in message for reason in REFUSALS.split("|")), message
