@@ -24,7 +24,7 @@ const MIN_BUDGET: usize = 20;
 /// method may refuse them. Probes go only this share of the way.
 const NEARLY: f64 = 1.0 - 1e-6;
 /// How many nudges in one direction are compared, to tell an unstable method from a tie.
-const NUDGES: u8 = 6;
+const NUDGES: u8 = 12;
 
 /// Clusters moved data, which have the fit's origin. It returns one label for each row, under any
 /// numbering below the number of rows and with `NOISE` for rows in no cluster, or `None` if the data cannot be clustered.
