@@ -1,6 +1,6 @@
 """Matrix clustering, means and distances beside pyRiemann and NumPy.
 
-python benches/hpd.py [riemannian] [flat] [mean] [pairwise] [fuzzy] [memory]
+python benches/hpd.py [riemannian] [large] [flat] [mean] [pairwise] [fuzzy] [memory]
 """
 
 import time
@@ -17,14 +17,16 @@ from postclust import HPDKMeans, hpd
 Matrices = NDArray[np.inexact]
 Row = tuple[str, float, str, float]
 
-# Subjects, d, whether complex, K, and the speed-up asked of Riemannian clustering.
+# Subjects, d, whether complex, and K.
 SIZES = [
-    (2000, 3, True, 3, 20),
-    (2000, 8, False, 4, 10),
-    (400, 32, False, 4, 5),
-    (400, 16, True, 4, 5),
-    (200, 64, False, 4, 5),
+    (2000, 3, True, 3),
+    (2000, 8, False, 4),
+    (400, 32, False, 4),
+    (400, 16, True, 4),
+    (200, 64, False, 4),
 ]
+# Subjects, and the regions of three brain atlases.
+CONNECTOMES = [(60, 116), (40, 264), (24, 400)]
 # The distance between cluster centres, in standard deviations of a subject along that line.
 OVERLAPPING, SEPARATED = 3.0, 12.0
 PEER_NAMES = {
@@ -171,18 +173,44 @@ def cells(times: tuple[float, float]) -> list[str]:
     return [duration(times[0]), duration(times[1]), f"{times[1] / times[0]:.1f}×"]
 
 
-def inputs(separation: float) -> Iterator[tuple[Matrices, int, int]]:
-    for subjects, d, is_complex, k, target in SIZES:
-        yield wishart_clusters(subjects, d, is_complex, k, separation), k, target
+def single_distance(X: Matrices) -> tuple[float, float]:
+    from pyriemann.geometry.distance import distance_riemann
+
+    return agreeing(partial(hpd.distance, *X[:2]), partial(distance_riemann, *X[:2]))
+
+
+def cell(ours: float, peer: float) -> str:
+    return f"{duration(ours)} ({peer / ours:.1f}×)"
+
+
+def inputs(separation: float) -> Iterator[tuple[Matrices, int]]:
+    for subjects, d, is_complex, k in SIZES:
+        yield wishart_clusters(subjects, d, is_complex, k, separation), k
+
+
+def large_table() -> None:
+    def row(X: Matrices) -> list[str]:
+        times = clustering(X, 2), means(X, "riemannian"), single_distance(X)
+        return [describe(X), *(cell(*pair) for pair in times)]
+
+    print_table(
+        [
+            "Riemannian: time (faster than pyRiemann by)",
+            "k-means, K = 2",
+            "`mean`",
+            "one `distance`",
+        ],
+        (row(wishart_clusters(*size, False, 2, SEPARATED)) for size in CONNECTOMES),
+    )
 
 
 def riemannian_table() -> None:
     print_table(
-        ["Riemannian k-means", "clusters", "postclust", "pyRiemann", "faster by", "target"],
+        ["Riemannian k-means", "clusters", "postclust", "pyRiemann", "faster by"],
         (
-            [f"{describe(X)}, K = {k}", name, *cells(clustering(X, k)), f"{target}×"]
+            [f"{describe(X)}, K = {k}", name, *cells(clustering(X, k))]
             for name, separation in [("overlapping", OVERLAPPING), ("separated", SEPARATED)]
-            for X, k, target in inputs(separation)
+            for X, k in inputs(separation)
         ),
     )
 
@@ -190,14 +218,11 @@ def riemannian_table() -> None:
 def metric_table(
     title: str, metrics: list[str], times: Callable[[Matrices, int, str], tuple[float, float]]
 ) -> None:
-    def cell(ours: float, peer: float) -> str:
-        return f"{duration(ours)} ({peer / ours:.1f}×)"
-
     print_table(
-        [f"{title}: time (faster than pyRiemann by; target 3×)", *metrics],
+        [f"{title}: time (faster than pyRiemann by)", *metrics],
         (
             [describe(X), *(cell(*times(X, k, metric)) for metric in metrics)]
-            for X, k, _ in inputs(OVERLAPPING)
+            for X, k in inputs(OVERLAPPING)
         ),
     )
 
@@ -212,54 +237,52 @@ def pairwise_table() -> None:
 
 def fuzzy_table() -> None:
     print_table(
-        ["Fuzzy Riemannian k-means", "postclust", "batched NumPy", "faster by", "target"],
+        ["Fuzzy Riemannian k-means", "postclust", "batched NumPy", "faster by"],
         (
-            [f"{describe(X)}, K = {k}", *cells(beside_numpy(X, k, 1.0 + 1 / X.shape[-1])), "5×"]
-            for X, k, _ in inputs(2 * SEPARATED)
+            [f"{describe(X)}, K = {k}", *cells(beside_numpy(X, k, 1.0 + 1 / X.shape[-1]))]
+            for X, k in inputs(2 * SEPARATED)
         ),
     )
     print("\nThe fuzziness is 1 + 1/d, which keeps the centroids apart.")
 
 
-def peak_memory(metric: str, fuzziness: str, field: str) -> None:
+def peak_memory(subjects: int, d: int, is_complex: bool, metric: str, fuzziness: float) -> None:
     """Print the time of one fit, and its extra peak memory as a multiple of the input (Linux)."""
 
     def kibibytes(key: str) -> int:
         with open("/proc/self/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith(key))
 
-    X = np.empty((10**6, 3, 3), complex if field == "complex" else float)
-    block = wishart_clusters(12_500, 3, field == "complex", 3, SEPARATED)
-    for index, part in enumerate(np.split(X, len(X) // len(block))):
-        np.multiply(block, 1 + index / 1000, out=part)
+    X = wishart_clusters(min(subjects, 12_500), d, is_complex, 3, max(SEPARATED, d / 2))
+    X = np.concatenate([X * (1 + index / 1000) for index in range(subjects // len(X))])
+    with open("/proc/self/clear_refs", "w") as peak:
+        peak.write("5")
     before, start = kibibytes("VmRSS"), time.perf_counter()
-    HPDKMeans(3, metric, float(fuzziness)).fit(X)
+    HPDKMeans(3, metric, fuzziness).fit(X)
     seconds, extra = time.perf_counter() - start, 1024 * (kibibytes("VmHWM") - before)
-    print(duration(seconds), f"{extra / X.nbytes:.2f}×", sep=",", end="")
+    print(describe(X), duration(seconds), f"{extra / X.nbytes:.2f}×", sep=";", end="")
 
 
 def memory_table() -> None:
-    def measure(*case: str) -> list[str]:
-        return [*case, *output_of(f"import hpd; hpd.peak_memory{case}").split(",")]
+    def row(size: tuple[int, int, bool], metric: str, fuzziness: float) -> list[object]:
+        code = f"import hpd; hpd.peak_memory{(*size, metric, fuzziness)}"
+        name, *figures = output_of(code).split(";")
+        return [name, metric, f"{fuzziness:.3g}", *figures]
 
+    sizes = [(10**6, 3, False), (10**6, 3, True), *((*size, False) for size in CONNECTOMES)]
     print_table(
-        ["A million 3 × 3, K = 3", "fuzziness", "field", "time", "extra peak ÷ input (target 3×)"],
+        ["K = 3", "metric", "fuzziness", "time", "extra peak ÷ input"],
         (
-            measure(metric, fuzziness, field)
-            for metric, fuzziness in [
-                ("riemannian", "1"),
-                ("log-euclidean", "1"),
-                ("riemannian", "2"),
-            ]
-            for field in ("real", "complex")
+            row(size, *method)
+            for size in sizes
+            for method in [("riemannian", 1), ("log-euclidean", 1), ("riemannian", 1 + 3 / size[1])]
         ),
     )
 
 
 def sweep_rows() -> Iterator[Row]:
-    """Shapes and options beyond the targets: (case, our seconds, peer, its seconds)."""
+    """Shapes and options beyond the tables: (case, our seconds, peer, its seconds)."""
     from pyriemann.clustering import Kmeans
-    from pyriemann.geometry.distance import distance_riemann
 
     def row(case: str, times: tuple[float, float], peer: str = "pyRiemann") -> Row:
         return case, times[0], peer, times[1]
@@ -277,8 +300,7 @@ def sweep_rows() -> Iterator[Row]:
             yield row(f"HPDKMeans, {metric}, {describe(X)}, K = {k}", clustering(X, k, metric))
         yield row(f"hpd.mean, {describe(X)}", means(X, "riemannian"))
         yield row(f"hpd.pairwise_distances, {describe(X[:100])}", pairwise(X[:100], "riemannian"))
-        times = agreeing(partial(hpd.distance, *X[:2]), partial(distance_riemann, *X[:2]))
-        yield row(f"hpd.distance, {describe(X[:2])}", times)
+        yield row(f"hpd.distance, {describe(X[:2])}", single_distance(X))
         ours, peer = HPDKMeans(k, init=X[:k]).fit(X), Kmeans(k, init=X[:k], max_iter=0).fit(X)
         peer.mdm_.covmeans_ = ours.cluster_centers_
         times = agreeing(partial(ours.predict, X), partial(peer.predict, X))
@@ -292,6 +314,7 @@ def sweep_rows() -> Iterator[Row]:
 
 TABLES: dict[str, Callable[[], None]] = {
     "riemannian": riemannian_table,
+    "large": large_table,
     "flat": lambda: metric_table("k-means", list(PEER_NAMES)[1:], clustering),
     "mean": lambda: metric_table(
         "`mean`", [*PEER_NAMES, "root-euclidean"], lambda X, _, metric: means(X, metric)

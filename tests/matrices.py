@@ -5,6 +5,8 @@ from support import reference
 
 METRICS = ["riemannian", "log-euclidean", "cholesky", "root-euclidean", "euclidean"]
 FLAT_METRICS = METRICS[1:]
+# Matrices of this order are always taken one at a time, and leave a tile part empty.
+LARGE = 67
 
 REFERENCE = reference("hpd")
 REFERENCE_MATRICES = np.array(REFERENCE["real"]) + 1j * np.array(REFERENCE["imag"])
@@ -31,6 +33,11 @@ def wishart(rng, axes, d, is_complex=False, clusters=1, separation=0.4, df=None)
     mixing = function((shifts + adjoint(shifts)) * separation / 2, np.exp)
     samples = mixing[np.arange(axes[0]) % clusters] @ gaussian(rng, (*axes, d, df), is_complex)
     return samples @ adjoint(samples) / df
+
+
+def average_referenced(A):
+    projection = np.eye(A.shape[-1]) - 1 / A.shape[-1]
+    return projection @ A @ projection
 
 
 def ill_conditioned(rng, count, d, condition, is_complex=False):

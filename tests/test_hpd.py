@@ -4,10 +4,12 @@ import mpmath
 import numpy as np
 import pytest
 from matrices import (
+    LARGE,
     METRICS,
     REFERENCE,
     REFERENCE_MATRICES,
     adjoint,
+    average_referenced,
     function,
     gaussian,
     ill_conditioned,
@@ -20,6 +22,7 @@ from postclust import hpd
 
 every_metric = pytest.mark.parametrize("metric", METRICS)
 both_fields = pytest.mark.parametrize("is_complex", [False, True])
+both_solvers = pytest.mark.parametrize("d", [4, LARGE])
 
 
 @pytest.mark.parametrize("metric", REFERENCE["metrics"])
@@ -46,12 +49,19 @@ def test_agrees_with_pyriemann(rng, metric, is_complex, d):
     assert_array_equal(found, adjoint(found))
 
 
+@every_metric
 @both_fields
-def test_large_matrices_agree_with_numpy(rng, is_complex):
-    X = wishart(rng, 3, 103, is_complex)
-    expected = function(function(X, np.log).mean(axis=0), np.exp)
-    assert_allclose(hpd.mean(X, metric="log-euclidean"), expected, atol=1e-11)
-    assert_allclose(hpd.distance(X, X[::-1]), PYRIEMANN["riemannian"][0](X, X[::-1]), atol=1e-11)
+@pytest.mark.parametrize("d", [33, 50, LARGE])
+def test_large_matrices_agree_with_pyriemann(rng, metric, is_complex, d):
+    # At the first two sizes, only some steps take the matrices one at a time.
+    X, weights = wishart(rng, 5, d, is_complex, clusters=2), rng.random(5)
+    distance, mean = PYRIEMANN[metric]
+    assert_allclose(hpd.distance(X, X[::-1], metric), distance(X, X[::-1]), atol=1e-11)
+    assert hpd.distance(X[0], X[1], metric) == pytest.approx(distance(X[0], X[1]), abs=1e-11)
+    assert hpd.distance(X[0], X, metric)[0] == hpd.distance(X[0], X[0], metric) == 0
+    found = hpd.mean(X, weights, metric)
+    assert_allclose(found, mean(X, weights), atol=1e-9)
+    assert_array_equal(found, adjoint(found))
 
 
 @every_metric
@@ -117,9 +127,34 @@ def test_ill_conditioned_matrices_keep_their_digits(rng, is_complex, condition):
     assert_allclose(hpd.distance(X, np.eye(3), "log-euclidean"), expected, rtol=1e-9)
 
 
-def test_repeated_eigenvalues_and_blocks():
-    block = np.array([[2, 1j], [-1j, 2]])
-    X = np.array([np.eye(6), np.kron(np.eye(3), block), np.kron(block, np.eye(3)), np.eye(6) + 1])
+@both_fields
+@pytest.mark.parametrize("condition", [1e3, 1e7, 1e12])
+def test_large_ill_conditioned_matrices_keep_their_digits(rng, is_complex, condition):
+    # Interleaved blocks of three channels, which mpmath can take one at a time.
+    blocks = ill_conditioned(rng, 2 * 22, 3, condition, is_complex).reshape(2, 22, 3, 3)
+    A, B = np.einsum("skij,kl->sikjl", blocks, np.eye(22)).reshape(2, 66, 66)
+    expected = np.linalg.norm([exact_logarithm(a, b) for a, b in zip(*blocks, strict=True)])
+    assert hpd.distance(A, B) == pytest.approx(expected, rel=1e-9)
+    expected = np.linalg.norm([exact_logarithm(a, np.eye(3)) for a in blocks[0]])
+    assert hpd.distance(A, np.eye(66), "log-euclidean") == pytest.approx(expected, rel=1e-9)
+    halves = hpd.distance([A, B], hpd.mean([A, B]))
+    assert_allclose(halves, hpd.distance(A, B) / 2, rtol=1e-9)
+
+
+@both_fields
+def test_large_matrices_in_very_different_units(rng, is_complex):
+    X, units = wishart(rng, 4, LARGE, is_complex), rng.choice([1e-13, 1e-5, 1], LARGE)
+    scale = np.outer(units, units)
+    assert_allclose(hpd.pairwise_distances(X * scale), hpd.pairwise_distances(X), rtol=1e-11)
+    assert_allclose(hpd.mean(X * scale) / scale, hpd.mean(X), atol=1e-9)
+    units = np.outer(*[np.maximum(units, 1e-5)] * 2)
+    assert_allclose(hpd.mean(X[:1] * units, metric="log-euclidean") / units, X[0], atol=1e-7)
+
+
+@pytest.mark.parametrize("half", [3, 34])
+def test_repeated_eigenvalues_and_blocks(half):
+    block, unit, eye = np.array([[2, 1j], [-1j, 2]]), np.eye(half), np.eye(2 * half)
+    X = np.array([eye, np.kron(unit, block), np.kron(block, unit), eye + 1])
     for metric in METRICS:
         distance, mean = PYRIEMANN[metric]
         assert_allclose(hpd.distance(X, X[::-1], metric), distance(X, X[::-1]), rtol=1e-12)
@@ -136,8 +171,9 @@ def test_sequences_add_squared_distances_and_keep_one_mean_a_position(rng, metri
 
 
 @every_metric
-def test_threads_change_no_bit(rng, metric):
-    X = wishart(rng, 300, 9)
+@pytest.mark.parametrize(("count", "d"), [(300, 9), (11, LARGE)])
+def test_threads_change_no_bit(rng, metric, count, d):
+    X = wishart(rng, count, d)
     for work in (hpd.mean, hpd.pairwise_distances):
         one, *others = (work(X, metric=metric, n_threads=threads) for threads in (1, 2, 8))
         assert all(np.array_equal(one, other) for other in others)
@@ -166,37 +202,33 @@ def test_single_precision_rounding_is_accepted(rng, is_complex):
         assert hpd.distance(given, G @ X @ adjoint(G)).max() < 1e-4
 
 
-def average_referenced(A):
-    projection = np.eye(len(A)) - 1 / len(A)
-    return projection @ A @ projection
-
-
-@every_metric
+@pytest.mark.parametrize("metric", ["riemannian", "log-euclidean", "euclidean"])
 @both_fields
+@both_solvers
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
         (average_referenced, "singular.*shrinkage"),
-        (lambda A: A * np.outer([1, 0, 1, 1], [1, 0, 1, 1]), "singular.*shrinkage"),
-        (lambda A: A - np.eye(4) * np.linalg.eigvalsh(A)[:2].mean(), "indefinite"),
+        (lambda A: A * np.outer(*[np.arange(len(A)) != 1] * 2), "flat channel"),
+        (lambda A: A - np.eye(len(A)) * np.linalg.eigvalsh(A)[:2].mean(), "indefinite"),
         (lambda A: -A, "indefinite"),
         (lambda A: 0 * A, "only zeros"),
-        (lambda A: A + 1e-3 * np.eye(4, k=1), "not Hermitian"),
-        (lambda A: np.where(np.eye(4, k=2), np.nan, A), "NaN"),
-        (lambda A: np.where(np.eye(4), np.inf, A), "infinite"),
+        (lambda A: A + 1e-3 * np.eye(len(A), k=1), "not Hermitian"),
+        (lambda A: np.where(np.eye(len(A), k=2), np.nan, A), "NaN"),
+        (lambda A: np.where(np.eye(len(A)), np.inf, A), "infinite"),
         (lambda A: A * 1e200, "rescale"),
         (lambda A: A * 1e-200, "rescale"),
     ],
 )
-def test_a_bad_matrix_is_named_with_its_cause(rng, metric, is_complex, spoil, cause):
-    X = wishart(rng, (12, 2), 4, is_complex)
+def test_a_bad_matrix_is_named_with_its_cause(rng, metric, is_complex, d, spoil, cause):
+    X = wishart(rng, (12, 2), d, is_complex)
     X[9, 1], X[11, 0] = spoil(X[9, 1]), np.nan
     with pytest.raises(ValueError, match=rf"As\[9, 1\] .*{cause}"):
         hpd.mean(X, metric=metric)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("d", [2, 5, 32])
+@pytest.mark.parametrize("d", [2, 5, 32, LARGE])
 def test_rounding_does_not_hide_a_lost_rank(rng, dtype, d):
     for A in [*wishart(rng, 100, d, df=d - 1), *map(average_referenced, wishart(rng, 100, d))]:
         with pytest.raises(ValueError, match="singular"):

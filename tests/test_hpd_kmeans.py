@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matrices import (
+    LARGE,
     METRICS,
     REFERENCE,
     REFERENCE_MATRICES,
+    average_referenced,
     ill_conditioned,
     wishart,
 )
@@ -73,6 +75,15 @@ def test_hard_fit_is_naive_lloyd(rng, metric, is_complex, d, clusters, separatio
     assert fit.inertia_ == pytest.approx(squares.min(axis=1).sum(), rel=1e-9)
     assert_array_equal(fit.predict(X), fit.labels_)
     assert_array_equal(fit.predict_proba(X), fit.memberships_)
+
+
+@pytest.mark.parametrize(("is_complex", "fuzziness"), [(False, 1), (True, 1), (False, 1.02)])
+def test_large_fit_is_naive_lloyd(rng, is_complex, fuzziness):
+    X = wishart(rng, 12, LARGE, is_complex, 3, 0.5)
+    fit = HPDKMeans(2, fuzziness=fuzziness, init=[0, 3], tol=1e-8).fit(X)
+    memberships, centres, _ = naive_kmeans(X, X[[0, 3]], "riemannian", fuzziness, fit.n_iter_)
+    assert_allclose(fit.memberships_, memberships, atol=1e-6)
+    assert_allclose(fit.cluster_centers_, centres, atol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -221,16 +232,23 @@ def test_clusters_are_numbered_by_first_appearance_unless_the_start_is_given(
 
 
 @every_metric
-def test_shrinkage_is_scikit_learns(rng, metric):
-    from sklearn.covariance import shrunk_covariance
-
-    X = wishart(rng, 40, 5, clusters=2, separation=1.0, df=4)
+@pytest.mark.parametrize("d", [5, LARGE])
+def test_shrinkage_keeps_the_variances_and_shrinks_the_rest(rng, metric, d):
+    X = wishart(rng, 12, d, clusters=2, separation=1.0, df=d - 1)
     with pytest.raises(ValueError, match=r"X\[0\] .*singular.*shrinkage"):
         HPDKMeans(metric=metric).fit(X)
-    fit, shrunk = HPDKMeans(metric=metric, shrinkage=0.1).fit(X), shrunk_covariance(X, 0.1)
+    fit, shrunk = HPDKMeans(metric=metric, shrinkage=0.1).fit(X), X * np.where(np.eye(d), 1, 0.9)
     plain = HPDKMeans(metric=metric).fit(shrunk)
     assert_allclose(fit.cluster_centers_, plain.cluster_centers_, atol=1e-9)
     assert_allclose(fit.transform(X), plain.transform(shrunk), atol=1e-9)
+
+
+@pytest.mark.parametrize("metric", ["riemannian", "log-euclidean"])
+def test_shrinkage_keeps_channels_in_small_units(rng, metric):
+    X, truth = np.zeros((60, 8, 8)), np.arange(60) % 2
+    X[:, :4, :4] = average_referenced(wishart(rng, 60, 4, df=100)) * 1e-5**2
+    X[:, 4:, 4:] = wishart(rng, 60, 4, clusters=2, separation=1.0, df=100) * 1e-13**2
+    assert_array_equal(HPDKMeans(2, metric, shrinkage=0.01).fit_predict(X), truth)
 
 
 @every_engine

@@ -78,9 +78,9 @@ class HPDKMeans(Testable):
         A fuzzy fit stops when no centroid moves by more than `tol` times the root mean square
         distance from a subject to its nearest centroid. A hard fit stops when the labels repeat.
     shrinkage : float in [0, 1), optional
-        Replaces each subject's matrix A by (1 − shrinkage) A + shrinkage (trace A / d) I, in `fit`
-        and in every later call. It makes rank-deficient matrices usable. Centroids given as `init`
-        are not shrunk.
+        Replaces each subject's matrix A by (1 − shrinkage) A + shrinkage diag(A), in `fit` and in
+        every later call. It makes rank-deficient matrices usable, whatever the channels' units.
+        Centroids given as `init` are not shrunk.
     random_state : int, Generator or None, default 0
         The seed of the starts.
     n_threads : int, optional

@@ -15,7 +15,7 @@ from .arguments import check_size
 from .arrays import Floats, as_floats
 
 METRICS = ("riemannian", "log-euclidean", "cholesky", "root-euclidean", "euclidean")
-# Each thread works on eight matrices at once, which takes 0.3 to 0.7 GB at this order.
+# At this order a matrix has half a million coordinates, each with a name.
 MAX_ORDER = 1024
 # A Riemannian mean that rounding keeps farther than this from the true one is reported.
 MAX_MEAN_ERROR = 1e-8

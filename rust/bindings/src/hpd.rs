@@ -99,7 +99,7 @@ fn read_subjects(
 ) -> PyResult<Subjects> {
     let (input, metric) = (matrices.input()?, to_metric(&metric_name)?);
     Ok(Subjects {
-        stack: run(py, threads, |exec| Stack::read(&input, metric.form(), exec))?,
+        stack: run(py, threads, |exec| input.read(metric.form(), exec))?,
         metric,
         metric_name,
     })

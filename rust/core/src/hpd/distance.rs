@@ -2,8 +2,8 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
-use super::stack::{in_batches, rows};
-use super::{Metric, Stack, lanes};
+use super::solver::{Pass, Solvers, rows};
+use super::{Metric, Stack, elementary};
 use crate::compute::exec::{Exec, runs};
 use crate::compute::kernels::{self, LANES, Panel};
 use crate::{Result, vectorized};
@@ -21,26 +21,20 @@ pub fn riemannian_squares(
     exec: &Exec,
 ) -> Result<Vec<f64>> {
     let positions = a.positions;
+    let solvers = Solvers::new(a.shape, Pass::Plain, count * positions, exec);
     let mut totals = Vec::with_capacity(count);
     for run in runs(0..count, MAX_HELD.div_ceil(positions)) {
-        let squares = in_batches(
-            a.shape,
-            run.len() * positions,
-            1,
-            exec,
-            |solver, batch, out| {
-                let mut matrices = [(0, 0); LANES];
-                for (matrices, index) in matrices.iter_mut().zip(batch) {
-                    let ((i, j), position) =
-                        (pair(run.start + index / positions), index % positions);
-                    *matrices = (i * positions + position, j * positions + position);
-                }
-                solver.set_centres(&rows(&(0..out.len()), |lane| b.matrix(matrices[lane].1)));
-                let subjects = rows(&(0..out.len()), |lane| a.matrix(matrices[lane].0));
-                out.copy_from_slice(&solver.compare(&subjects, None)?[0][..out.len()]);
-                Ok(())
-            },
-        )?;
+        let squares = solvers.map(run.len() * positions, 1, |solver, batch, out| {
+            let mut matrices = [(0, 0); LANES];
+            for (matrices, index) in matrices.iter_mut().zip(batch) {
+                let ((i, j), position) = (pair(run.start + index / positions), index % positions);
+                *matrices = (i * positions + position, j * positions + position);
+            }
+            solver.set_centres(&rows(&(0..out.len()), |lane| b.matrix(matrices[lane].1)));
+            let subjects = rows(&(0..out.len()), |lane| a.matrix(matrices[lane].0));
+            out.copy_from_slice(&solver.compare(&subjects, None)?[0][..out.len()]);
+            Ok(())
+        })?;
         totals.extend(squares.chunks(positions).map(|run| run.iter().sum::<f64>()));
     }
     Ok(totals)
@@ -120,7 +114,7 @@ fn fill_rows<S: Simd>(simd: S, panel: &Panel, b: &Stack, first: usize, out: &mut
         panel.squared_distances(simd, rows(&batch, |j| b.subject(j)), &mut squares);
         for (row, squares) in squares.iter().enumerate() {
             let distances = f64x8::load_array_ref(simd, squares).sqrt();
-            lanes::store(distances, &mut out[row * columns..][batch.clone()]);
+            elementary::store(distances, &mut out[row * columns..][batch.clone()]);
         }
     }
 }

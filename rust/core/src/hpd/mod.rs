@@ -4,22 +4,21 @@
 //! coordinates in some [`Form`]. Under a flat metric those coordinates are Euclidean; the
 //! Riemannian metric works on Cholesky factors.
 
+mod cluster;
 mod distance;
-mod eigen;
-mod fit;
-mod fuzzy;
-mod karcher;
-mod lanes;
-mod lloyd;
-mod products;
+mod elementary;
+mod input;
+mod mean;
 mod solver;
 mod stack;
+mod testable;
 
+pub use cluster::{Options, Solution, fit, memberships};
 pub use distance::{paired_distances, pairwise_distances};
-pub use fit::{Options, Solution, fit, testable};
-pub use fuzzy::memberships;
-pub use karcher::mean;
-pub use stack::{Input, Stack, Values};
+pub use input::{Input, Values};
+pub use mean::mean;
+pub use stack::Stack;
+pub use testable::testable;
 
 /// The size and field of the matrices.
 #[derive(Clone, Copy, Debug, PartialEq)]

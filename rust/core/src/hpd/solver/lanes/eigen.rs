@@ -6,10 +6,9 @@
 use fearless_simd::{f64x8, mask64x8, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::lanes::{Entry, Square};
-use super::products::{check, dots, in_tiles};
-use crate::Result;
-use crate::compute::exec::Exec;
+use super::products::{dots, in_tiles};
+use super::square::Square;
+use crate::hpd::solver::entry::Entry;
 
 /// Squares below this, in a matrix scaled to 1, are zero: they are about to underflow.
 const NEGLIGIBLE: f64 = 1e-280;
@@ -47,8 +46,7 @@ pub fn decompose<S: Simd, const P: usize>(
     matrix: &mut Square<S, P>,
     eigen: &mut Eigen<S, P>,
     with_vectors: bool,
-    exec: &Exec,
-) -> Result<()> {
+) {
     let mut scale = f64x8::splat(simd, NEGLIGIBLE);
     for i in 0..matrix.order {
         for entry in &matrix[i][..=i] {
@@ -61,15 +59,14 @@ pub fn decompose<S: Simd, const P: usize>(
             *entry = entry.scale(inverse);
         }
     }
-    tridiagonalize(simd, matrix, eigen, exec)?;
+    tridiagonalize(simd, matrix, eigen);
     if with_vectors {
-        accumulate_reflections(simd, matrix, eigen, exec)?;
+        accumulate_reflections(simd, matrix, eigen);
     }
-    diagonalize(simd, eigen, with_vectors, exec)?;
+    diagonalize(simd, eigen, with_vectors);
     for value in &mut eigen.values {
         *value *= scale;
     }
-    Ok(())
 }
 
 /// Reduces `matrix` from its last row up. Row i is left holding the vector v of its reflection
@@ -79,13 +76,11 @@ fn tridiagonalize<S: Simd, const P: usize>(
     simd: S,
     matrix: &mut Square<S, P>,
     eigen: &mut Eigen<S, P>,
-    exec: &Exec,
-) -> Result<()> {
+) {
     let order = matrix.order;
     let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
     eigen.phases[order - 1] = Entry::real(one);
     for i in (1..order).rev() {
-        check(exec, order)?;
         eigen.values[i] = matrix[i][i].re();
         let mut square = zero;
         for entry in &mut matrix[i][..i] {
@@ -106,7 +101,6 @@ fn tridiagonalize<S: Simd, const P: usize>(
         }
     }
     eigen.values[0] = matrix[0][0].re();
-    Ok(())
 }
 
 /// Applies the reflection held in row `size` to both sides of the block above it.
@@ -164,11 +158,9 @@ fn accumulate_reflections<S: Simd, const P: usize>(
     simd: S,
     reflections: &Square<S, P>,
     eigen: &mut Eigen<S, P>,
-    exec: &Exec,
-) -> Result<()> {
+) {
     let (order, vectors) = (reflections.order, &mut eigen.vectors);
     in_tiles!(0..order, |first, N| {
-        check(exec, order)?;
         for k in first..first + N {
             vectors[k].fill(Entry::zero(simd));
             vectors[k][k] = eigen.phases[k];
@@ -184,18 +176,12 @@ fn accumulate_reflections<S: Simd, const P: usize>(
             }
         }
     });
-    Ok(())
 }
 
 /// QL steps with Wilkinson's shift. The shift is explicit, so a step passes over zeros off the
 /// diagonal and all lanes can share one loop. A lane that has converged waits, unchanged.
 #[inline(always)]
-fn diagonalize<S: Simd, const P: usize>(
-    simd: S,
-    eigen: &mut Eigen<S, P>,
-    with_vectors: bool,
-    exec: &Exec,
-) -> Result<()> {
+fn diagonalize<S: Simd, const P: usize>(simd: S, eigen: &mut Eigen<S, P>, with_vectors: bool) {
     let order = eigen.values.len();
     let (diagonal, off) = (&mut eigen.values[..], &mut eigen.off_diagonal[..order]);
     let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
@@ -205,7 +191,6 @@ fn diagonalize<S: Simd, const P: usize>(
             if active.all_false() {
                 break;
             }
-            check(exec, order)?;
             let (gap, square) = (
                 (diagonal[top + 1] - diagonal[top]) * 0.5,
                 off[top] * off[top],
@@ -238,7 +223,6 @@ fn diagonalize<S: Simd, const P: usize>(
             diagonal[top] = active.select(cos.mul_add(pivot, shift), diagonal[top]);
         }
     }
-    Ok(())
 }
 
 /// Replaces the decomposition in the lanes of `chosen` by that of B Bᴴ, found by making the
@@ -249,8 +233,7 @@ pub fn decompose_factor<S: Simd, const P: usize>(
     columns: &mut Square<S, P>,
     chosen: mask64x8<S>,
     eigen: &mut Eigen<S, P>,
-    exec: &Exec,
-) -> Result<()> {
+) {
     let order = columns.order;
     let mut largest = f64x8::splat(simd, 0.0);
     for value in &eigen.values {
@@ -265,7 +248,6 @@ pub fn decompose_factor<S: Simd, const P: usize>(
     for _ in 0..MAX_SWEEPS {
         let mut turned = false;
         for first in 0..order {
-            check(exec, order)?;
             for second in first + 1..order {
                 turned |= orthogonalize(simd, columns.pair(first, second), chosen);
             }
@@ -284,7 +266,6 @@ pub fn decompose_factor<S: Simd, const P: usize>(
             *out = entry.scale(inverse).or_else(chosen, *out);
         }
     }
-    Ok(())
 }
 
 /// Rotates two columns until they are orthogonal, and says whether any lane needed it.

@@ -8,21 +8,9 @@ use std::ops::Range;
 use fearless_simd::{f64x8, mask64x8, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::lanes::{Entry, Square};
-use crate::Result;
-use crate::compute::exec::Exec;
-
-/// Up to this order a whole decomposition takes milliseconds, and need not look for Ctrl-C.
-const QUICK_ORDER: usize = 100;
-
-/// Lets the caller stop a loop over the lines of large matrices.
-#[inline(always)]
-pub fn check(exec: &Exec, order: usize) -> Result<()> {
-    if order > QUICK_ORDER {
-        exec.check()?;
-    }
-    Ok(())
-}
+use super::square::Square;
+use crate::hpd::solver::entry::Entry;
+use crate::hpd::solver::interface::irregular;
 
 /// Covers a range with tiles of `N` = 4, 2 or 1 from `start`. Several sums at once hide the
 /// latency of each.
@@ -74,12 +62,10 @@ pub fn cholesky<S: Simd, const P: usize>(
     simd: S,
     matrix: &Square<S, P>,
     factor: &mut Square<S, P>,
-    exec: &Exec,
-) -> Result<f64x8<S>> {
+) -> f64x8<S> {
     let order = matrix.order;
     let mut least = f64x8::splat(simd, 1.0);
     in_tiles!(0..order, |first, N| {
-        check(exec, order)?;
         for j in 0..first + N {
             let sums = dots::<S, P, N>(simd, (factor, first), &factor[j], 0..j, true);
             let mut root = factor[j][j].re();
@@ -98,7 +84,7 @@ pub fn cholesky<S: Simd, const P: usize>(
             }
         }
     });
-    Ok(least)
+    least
 }
 
 /// The least eigenvalue of `matrix` scaled to a unit diagonal, from above, by one step of inverse
@@ -113,8 +99,7 @@ pub fn least_eigenvalue<S: Simd, const P: usize>(
     let zero = f64x8::splat(simd, 0.0);
     let (mut once, mut twice) = (zero, zero);
     for i in 0..matrix.order {
-        // An irregular start is orthogonal to no null vector that arises in practice.
-        let start = matrix[i][i].re().sqrt() * (0.25 + (i as f64 * 0.618_033_988_75).fract());
+        let start = matrix[i][i].re().sqrt() * irregular(i);
         let [sum] = dots(simd, (factor, i), vector, 0..i, false);
         vector[i] = Entry::real(start).minus(sum).divide(factor[i][i].re());
         once += vector[i].square();
@@ -132,15 +117,9 @@ pub fn least_eigenvalue<S: Simd, const P: usize>(
 /// Multiplies the lower triangular `columns` from the left by the inverse of `factor`.
 /// Dividing, and not multiplying by reciprocals, makes equal factors give exactly the identity.
 #[simd]
-pub fn whiten<S: Simd, const P: usize>(
-    simd: S,
-    factor: &Square<S, P>,
-    columns: &mut Square<S, P>,
-    exec: &Exec,
-) -> Result<()> {
+pub fn whiten<S: Simd, const P: usize>(simd: S, factor: &Square<S, P>, columns: &mut Square<S, P>) {
     let order = factor.order;
     in_tiles!(0..order, |j, N| {
-        check(exec, order)?;
         for i in j..order {
             let row = &factor[i];
             let sums = dots::<S, P, N>(simd, (columns, j), row, j..i, false);
@@ -150,7 +129,6 @@ pub fn whiten<S: Simd, const P: usize>(
             }
         }
     });
-    Ok(())
 }
 
 /// Multiplies `factor` from the right by the lower triangular `columns`.
@@ -159,15 +137,12 @@ pub fn multiply<S: Simd, const P: usize>(
     simd: S,
     factor: &mut Square<S, P>,
     columns: &Square<S, P>,
-    exec: &Exec,
-) -> Result<()> {
+) {
     for i in 0..factor.order {
-        check(exec, factor.order)?;
         for j in 0..=i {
             [factor[i][j]] = dots(simd, (columns, j), &factor[i], j..i + 1, false);
         }
     }
-    Ok(())
 }
 
 /// Writes the sum of `weights[k] * columns[k] * columns[k]ᴴ`. Without weights, the columns are
@@ -179,11 +154,9 @@ pub fn outer_sum<S: Simd, const P: usize>(
     weights: Option<&[f64x8<S>]>,
     matrix: &mut Square<S, P>,
     line: &mut [Entry<S, P>],
-    exec: &Exec,
-) -> Result<()> {
+) {
     let order = matrix.order;
     for i in 0..order {
-        check(exec, order)?;
         for (k, entry) in line.iter_mut().enumerate() {
             *entry = match weights {
                 Some(weights) => columns[k][i].scale(weights[k]),
@@ -201,7 +174,6 @@ pub fn outer_sum<S: Simd, const P: usize>(
             matrix[i][j..j + N].copy_from_slice(&sums);
         });
     }
-    Ok(())
 }
 
 /// Redoes `factor` in the lanes of `chosen` with twice the digits, as the sums `high + low`.
@@ -213,10 +185,8 @@ pub fn refine_cholesky<S: Simd, const P: usize>(
     factor: &mut Square<S, P>,
     chosen: mask64x8<S>,
     [high, low]: [&mut Square<S, P>; 2],
-    exec: &Exec,
-) -> Result<()> {
+) {
     for i in 0..matrix.order {
-        check(exec, matrix.order)?;
         for j in 0..=i {
             let (mut sum, mut error) = (matrix[i][j], Entry::zero(simd));
             for k in 0..j {
@@ -247,7 +217,6 @@ pub fn refine_cholesky<S: Simd, const P: usize>(
             factor[i][j] = high[i][j].or_else(chosen, factor[i][j]);
         }
     }
-    Ok(())
 }
 
 /// Subtracts `a * b` from `sum`, and adds what rounding took to `error`.

@@ -1,100 +1,26 @@
-//! The operations on a batch of eight matrices, behind one interface that hides the instruction
-//! set and whether the entries are complex.
+//! The solver for small matrices: eight at once, one in each SIMD lane. Each operation takes
+//! milliseconds at most, so none looks for Ctrl-C.
+
+mod eigen;
+mod products;
+mod square;
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
-use std::sync::Mutex;
 
 use fearless_simd::{f64x8, prelude::*};
 
-use super::eigen::{self, Eigen};
-use super::lanes::{self, Entry, Square};
-use super::{Form, Shape, products};
-use crate::compute::exec::Exec;
-use crate::compute::kernels::LANES;
-use crate::{Result, vectorized};
+use self::eigen::Eigen;
+use self::square::Square;
+use super::entry::Entry;
+use super::interface::{
+    Health, Lanes, MAX_EXPONENT, MAX_FAST_CONDITION, Rows, Solver, with_features,
+};
+use crate::Result;
+use crate::hpd::{Form, Shape, elementary};
 
-/// One matrix for each lane.
-pub type Rows<'a> = [&'a [f64]; LANES];
-/// One number for each lane.
-pub type Lanes = [f64; LANES];
-
-/// Past this condition number the fast decompositions leave under 11 digits of a logarithm.
-const MAX_FAST_CONDITION: f64 = 1e5;
-/// Keeps the products of exponentials finite.
-const MAX_EXPONENT: f64 = 300.0;
-
-/// What reading found out about each matrix. A NaN in the input gives a NaN in `asymmetry`.
-pub struct Health {
-    /// The largest |A − Aᴴ|² as a share of the product of the two diagonal entries.
-    pub asymmetry: Lanes,
-    /// The least and the greatest diagonal entry.
-    pub diagonal: [Lanes; 2],
-    /// About the least eigenvalue at a unit diagonal; not positive if the factorisation failed.
-    pub definiteness: Lanes,
-}
-
-/// Holds eight matrices between `read` or `load` and one `write` or `store`.
-pub trait Solver: Send {
-    /// Takes the Hermitian part of full matrices, shrunk towards a multiple of the identity.
-    fn read(&mut self, rows: &Rows, shrinkage: f64) -> Result<Health>;
-
-    /// Takes matrices given by their coordinates.
-    fn load(&mut self, form: Form, rows: &Rows) -> Result<()>;
-
-    /// Writes the coordinates of as many matrices as fit in `out`.
-    fn store(&mut self, form: Form, out: &mut [f64]) -> Result<()>;
-
-    /// Writes as many full matrices as fit in `out`.
-    fn write(&mut self, out: &mut [f64]) -> Result<()>;
-
-    /// Replaces each matrix A by F A Fᴴ, for the given factors F.
-    fn transform(&mut self, factors: &Rows) -> Result<()>;
-
-    /// Takes the factors F of the centres that `compare` measures from.
-    fn set_centres(&mut self, factors: &Rows);
-
-    /// For matrices A given by their factors, the squared norm and the trace of log(F⁻¹ A F⁻ᴴ).
-    /// With `pull`, adds the coordinates of those logarithms, times its weights, to its sums.
-    fn compare(
-        &mut self,
-        factors: &Rows,
-        pull: Option<(Lanes, &mut [Lanes])>,
-    ) -> Result<[Lanes; 2]>;
-}
-
-/// Solvers for matrices of one shape, lent to the items of a parallel pass.
-pub struct Solvers<'a> {
-    shape: Shape,
-    exec: &'a Exec<'a>,
-    idle: Mutex<Vec<Box<dyn Solver + 'a>>>,
-}
-
-impl<'a> Solvers<'a> {
-    pub fn new(shape: Shape, exec: &'a Exec) -> Self {
-        let idle = Mutex::default();
-        Self { shape, exec, idle }
-    }
-
-    pub fn lend<R>(&self, task: impl FnOnce(&mut dyn Solver) -> R) -> R {
-        let idle = self.idle.lock().expect("popping is safe").pop();
-        let mut solver = idle.unwrap_or_else(|| self.create());
-        let result = task(&mut *solver);
-        self.idle.lock().expect("pushing is safe").push(solver);
-        result
-    }
-
-    fn create(&self) -> Box<dyn Solver + 'a> {
-        vectorized!(simd => match self.shape.complex {
-            false => Box::new(Batch::<_, 1>::new(simd, self.shape, self.exec)) as Box<dyn Solver>,
-            true => Box::new(Batch::<_, 2>::new(simd, self.shape, self.exec)),
-        })
-    }
-}
-
-struct Batch<'a, S: Simd, const P: usize> {
+pub struct Batch<S: Simd, const P: usize> {
     simd: S,
     shape: Shape,
-    exec: &'a Exec<'a>,
     /// Input and output, as the caller lays them out.
     packed: Vec<f64x8<S>>,
     matrix: Square<S, P>,
@@ -106,24 +32,15 @@ struct Batch<'a, S: Simd, const P: usize> {
     columns: Square<S, P>,
     eigen: Eigen<S, P>,
     line: Vec<Entry<S, P>>,
+    /// The weighted logarithms since the last `take_sum`.
+    sums: Vec<f64x8<S>>,
 }
 
-/// Compiles a block for the instruction set of a token.
-macro_rules! with_features {
-    ($simd:expr, $body:block) => {
-        $simd.vectorize(
-            #[inline(always)]
-            || $body,
-        )
-    };
-}
-
-impl<'a, S: Simd, const P: usize> Batch<'a, S, P> {
-    fn new(simd: S, shape: Shape, exec: &'a Exec) -> Self {
+impl<S: Simd, const P: usize> Batch<S, P> {
+    pub fn new(simd: S, shape: Shape) -> Self {
         Self {
             simd,
             shape,
-            exec,
             packed: vec![f64x8::splat(simd, 0.0); shape.values()],
             matrix: Square::new(simd, shape.order),
             has_matrix: false,
@@ -132,34 +49,33 @@ impl<'a, S: Simd, const P: usize> Batch<'a, S, P> {
             columns: Square::new(simd, shape.order),
             eigen: Eigen::new(simd, shape.order),
             line: vec![Entry::zero(simd); shape.order],
+            sums: Vec::new(),
         }
     }
 
     fn gather(&mut self, rows: &Rows) {
         with_features!(self.simd, {
-            lanes::gather(self.simd, rows, &mut self.packed[..rows[0].len()]);
+            square::gather(self.simd, rows, &mut self.packed[..rows[0].len()]);
         })
     }
 
     fn scatter(&self, width: usize, out: &mut [f64]) {
         with_features!(self.simd, {
-            lanes::scatter(&self.packed[..width], out);
+            square::scatter(&self.packed[..width], out);
         })
     }
 
-    fn need_factor(&mut self) -> Result<()> {
+    fn need_factor(&mut self) {
         if !std::mem::replace(&mut self.has_factor, true) {
-            products::cholesky(self.simd, &self.matrix, &mut self.factor, self.exec)?;
+            products::cholesky(self.simd, &self.matrix, &mut self.factor);
         }
-        Ok(())
     }
 
-    fn need_matrix(&mut self) -> Result<()> {
+    fn need_matrix(&mut self) {
         if !std::mem::replace(&mut self.has_matrix, true) {
             self.transpose_factor();
-            self.multiply_columns()?;
+            self.multiply_columns();
         }
-        Ok(())
     }
 
     fn transpose_factor(&mut self) {
@@ -173,52 +89,47 @@ impl<'a, S: Simd, const P: usize> Batch<'a, S, P> {
         })
     }
 
-    fn multiply_columns(&mut self) -> Result<()> {
+    fn multiply_columns(&mut self) {
         let (matrix, line) = (&mut self.matrix, &mut self.line);
-        products::outer_sum(self.simd, &self.columns, None, matrix, line, self.exec)
+        products::outer_sum(self.simd, &self.columns, None, matrix, line)
     }
 
     /// Makes the matrix that has the current eigenvectors and eigenvalues.
-    fn compose(&mut self) -> Result<()> {
+    fn compose(&mut self) {
         let (vectors, values) = (&self.eigen.vectors, Some(&self.eigen.values[..]));
         let (matrix, line) = (&mut self.matrix, &mut self.line);
-        products::outer_sum(self.simd, vectors, values, matrix, line, self.exec)
+        products::outer_sum(self.simd, vectors, values, matrix, line)
     }
 
     /// Decomposes a positive-definite `matrix` whose factor is in `columns`.
-    fn decompose_definite(&mut self, with_vectors: bool) -> Result<()> {
+    fn decompose_definite(&mut self, with_vectors: bool) {
         with_features!(self.simd, {
             let (simd, eigen) = (self.simd, &mut self.eigen);
-            eigen::decompose(simd, &mut self.matrix, eigen, with_vectors, self.exec)?;
+            eigen::decompose(simd, &mut self.matrix, eigen, with_vectors);
             let (mut least, mut greatest) = (eigen.values[0], eigen.values[0]);
             for value in &eigen.values {
                 (least, greatest) = (least.min(*value), greatest.max(*value));
             }
             let delicate = greatest.simd_gt(least * MAX_FAST_CONDITION);
             if delicate.any_true() {
-                eigen::decompose_factor(simd, &mut self.columns, delicate, eigen, self.exec)?;
+                eigen::decompose_factor(simd, &mut self.columns, delicate, eigen);
             }
-            Ok(())
         })
     }
 }
 
-impl<S: Simd, const P: usize> Solver for Batch<'_, S, P> {
+impl<S: Simd, const P: usize> Solver for Batch<S, P> {
     fn read(&mut self, rows: &Rows, shrinkage: f64) -> Result<Health> {
         with_features!(self.simd, {
             let (simd, order) = (self.simd, self.shape.order);
             self.gather(rows);
             let (packed, matrix) = (&self.packed, &mut self.matrix);
             let zero = f64x8::splat(simd, 0.0);
-            let mut ridge = zero;
-            for i in 0..order {
-                ridge += packed[P * i * (order + 1)] * (shrinkage / order as f64);
-            }
             let (mut asymmetry, mut not_finite) = (zero, zero);
             let (mut least, mut greatest) = (zero + f64::INFINITY, zero);
             let (half, inverses) = (zero + (1.0 - shrinkage) / 2.0, &mut self.eigen.values);
             for i in 0..order {
-                let diagonal = packed[P * i * (order + 1)] * (1.0 - shrinkage) + ridge;
+                let diagonal = packed[P * i * (order + 1)];
                 (least, greatest) = (least.min(diagonal), greatest.max(diagonal));
                 inverses[i] = diagonal.recip();
                 let mut worst = zero;
@@ -233,19 +144,12 @@ impl<S: Simd, const P: usize> Solver for Batch<'_, S, P> {
                 asymmetry = asymmetry.max(worst * inverses[i]);
                 matrix[i][i] = Entry::real(diagonal);
             }
-            let pivot = products::cholesky(simd, matrix, &mut self.factor, self.exec)?;
+            let pivot = products::cholesky(simd, matrix, &mut self.factor);
             let eigenvalue = products::least_eigenvalue(simd, matrix, &self.factor, &mut self.line);
             let delicate = eigenvalue.simd_lt(MAX_FAST_CONDITION.recip());
             if delicate.any_true() {
                 let room = [&mut self.columns, &mut self.eigen.vectors];
-                products::refine_cholesky(
-                    simd,
-                    matrix,
-                    &mut self.factor,
-                    delicate,
-                    room,
-                    self.exec,
-                )?;
+                products::refine_cholesky(simd, matrix, &mut self.factor, delicate, room);
             }
             (self.has_matrix, self.has_factor) = (true, true);
             let asymmetry = asymmetry.simd_gt(0.0).select(asymmetry, zero) + not_finite;
@@ -272,41 +176,36 @@ impl<S: Simd, const P: usize> Solver for Batch<'_, S, P> {
             if form == Form::Entries {
                 return Ok(());
             }
-            eigen::decompose(
-                self.simd,
-                &mut self.matrix,
-                &mut self.eigen,
-                true,
-                self.exec,
-            )?;
+            eigen::decompose(self.simd, &mut self.matrix, &mut self.eigen, true);
             for value in &mut self.eigen.values {
                 *value = match form {
                     Form::Root => *value * *value,
-                    _ => lanes::exp(value.max(-MAX_EXPONENT).min(MAX_EXPONENT)),
+                    _ => elementary::exp(value.max(-MAX_EXPONENT).min(MAX_EXPONENT)),
                 };
             }
-            self.compose()
+            self.compose();
+            Ok(())
         })
     }
 
     fn store(&mut self, form: Form, out: &mut [f64]) -> Result<()> {
         with_features!(self.simd, {
             if form == Form::Factor {
-                self.need_factor()?;
+                self.need_factor();
                 pack(&self.factor, 1.0, &mut self.packed);
             } else {
-                self.need_matrix()?;
+                self.need_matrix();
                 if form != Form::Entries {
-                    self.need_factor()?;
+                    self.need_factor();
                     self.transpose_factor();
-                    self.decompose_definite(true)?;
+                    self.decompose_definite(true);
                     for value in &mut self.eigen.values {
                         *value = match form {
                             Form::Root => value.sqrt(),
-                            _ => lanes::ln(*value),
+                            _ => elementary::ln(*value),
                         };
                     }
-                    self.compose()?;
+                    self.compose();
                 }
                 pack(&self.matrix, SQRT_2, &mut self.packed);
             }
@@ -317,7 +216,7 @@ impl<S: Simd, const P: usize> Solver for Batch<'_, S, P> {
 
     fn write(&mut self, out: &mut [f64]) -> Result<()> {
         with_features!(self.simd, {
-            self.need_matrix()?;
+            self.need_matrix();
             let order = self.shape.order;
             for i in 0..order {
                 self.matrix[i][i] = Entry::real(self.matrix[i][i].re());
@@ -332,10 +231,11 @@ impl<S: Simd, const P: usize> Solver for Batch<'_, S, P> {
     }
 
     fn transform(&mut self, factors: &Rows) -> Result<()> {
-        self.need_factor()?;
+        self.need_factor();
         self.transpose_factor();
         self.load(Form::Factor, factors)?;
-        products::multiply(self.simd, &mut self.factor, &self.columns, self.exec)
+        products::multiply(self.simd, &mut self.factor, &self.columns);
+        Ok(())
     }
 
     fn set_centres(&mut self, factors: &Rows) {
@@ -345,11 +245,7 @@ impl<S: Simd, const P: usize> Solver for Batch<'_, S, P> {
         })
     }
 
-    fn compare(
-        &mut self,
-        factors: &Rows,
-        pull: Option<(Lanes, &mut [Lanes])>,
-    ) -> Result<[Lanes; 2]> {
+    fn compare(&mut self, factors: &Rows, weights: Option<Lanes>) -> Result<[Lanes; 2]> {
         with_features!(self.simd, {
             let simd = self.simd;
             self.gather(factors);
@@ -361,27 +257,35 @@ impl<S: Simd, const P: usize> Solver for Batch<'_, S, P> {
                 self.columns[i][..i].fill(Entry::zero(simd));
                 self.columns[i][i] = Entry::real(row[P * i]);
             }
-            products::whiten(simd, &self.factor, &mut self.columns, self.exec)?;
-            self.multiply_columns()?;
-            self.decompose_definite(pull.is_some())?;
+            products::whiten(simd, &self.factor, &mut self.columns);
+            self.multiply_columns();
+            self.decompose_definite(weights.is_some());
             let (mut square, mut trace) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
             for value in &mut self.eigen.values {
-                *value = lanes::ln(*value);
+                *value = elementary::ln(*value);
                 square = value.mul_add(*value, square);
                 trace += *value;
             }
-            if let Some((weights, sums)) = pull {
-                self.compose()?;
+            if let Some(weights) = weights {
+                self.compose();
                 pack(&self.matrix, SQRT_2, &mut self.packed);
                 let weights = f64x8::load_array(simd, weights);
-                for (sum, value) in sums.iter_mut().zip(&self.packed) {
-                    value
-                        .mul_add(weights, f64x8::load_array(simd, *sum))
-                        .store_array(sum);
+                self.sums
+                    .resize(self.shape.coordinates(), f64x8::splat(simd, 0.0));
+                for (sum, value) in self.sums.iter_mut().zip(&self.packed) {
+                    *sum = value.mul_add(weights, *sum);
                 }
             }
             Ok([square.to_array(), trace.to_array()])
         })
+    }
+
+    fn take_sum(&mut self, out: &mut Vec<f64>) {
+        out.extend(
+            self.sums
+                .drain(..)
+                .map(|lanes| lanes.as_slice().iter().sum::<f64>()),
+        );
     }
 }
 

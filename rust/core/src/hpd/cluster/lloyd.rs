@@ -4,12 +4,12 @@
 //! the triangle inequality rules out most distances (Elkan), and a mean is only refined until its
 //! error can change no label.
 
-use super::Stack;
-use super::distance::riemannian_squares;
-use super::fit::{Solution, farthest};
-use super::karcher::{self, Centre, Members, Regrouping};
+use super::solution::{Solution, farthest};
 use crate::Result;
 use crate::compute::exec::{Exec, runs};
+use crate::hpd::Stack;
+use crate::hpd::distance::riemannian_squares;
+use crate::hpd::mean::{self, Centre, Members, Regrouping};
 
 /// The error of the means, as a share of their clusters' spread, at which labels are first tried.
 const COARSE: f64 = 1e-2;
@@ -31,13 +31,14 @@ pub fn cluster(
     while !converged && iterations < max_iter {
         iterations += 1;
         let groups = lloyd.groups(&grouped);
-        karcher::regroup(stack, &mut lloyd.centres, groups, exec)?;
+        mean::jump(stack, &mut lloyd.centres, &groups, exec)?;
+        mean::regroup(stack, &mut lloyd.centres, groups, exec)?;
         grouped.clone_from(&lloyd.labels);
         let moves = lloyd.move_centres(if iterations == max_iter { 0.0 } else { COARSE })?;
         converged = moves.is_empty();
         lloyd.apply(moves)?;
     }
-    let (centres, mean_error) = karcher::summary(stack, &lloyd.centres);
+    let (centres, mean_error) = mean::summary(stack, &lloyd.centres);
     Ok(Solution {
         centres,
         objective: lloyd
@@ -70,7 +71,7 @@ struct Lloyd<'a> {
 impl<'a> Lloyd<'a> {
     fn new(stack: &'a Stack, centres: Vec<Centre>, exec: &'a Exec) -> Result<Self> {
         let (subjects, clusters) = (stack.subjects(), centres.len());
-        let first = karcher::positions_of(stack, &centres[..1]);
+        let first = mean::positions_of(stack, &centres[..1]);
         let mut nearest = riemannian_squares([stack, &first], subjects, |i| (i, 0), exec)?;
         nearest
             .iter_mut()
@@ -110,7 +111,7 @@ impl<'a> Lloyd<'a> {
     /// does, the means are finished.
     fn move_centres(&mut self, mut tolerance: f64) -> Result<Vec<Move>> {
         loop {
-            karcher::settle(self.stack, &mut self.centres, tolerance, self.exec)?;
+            mean::settle(self.stack, &mut self.centres, tolerance, self.exec)?;
             for centre in &self.centres {
                 for (subject, square) in centre.members.subjects.iter().zip(&centre.squares) {
                     self.nearest[*subject as usize] = square.sqrt();
@@ -130,7 +131,7 @@ impl<'a> Lloyd<'a> {
     /// two nearest centres, if it is below `slack`.
     fn find_moves(&mut self, slack: f64) -> Result<(Vec<Move>, f64)> {
         let clusters = self.centres.len();
-        let centres = karcher::positions_of(self.stack, &self.centres);
+        let centres = mean::positions_of(self.stack, &self.centres);
         let travelled: Vec<_> = self.centres.iter().map(|centre| centre.travelled).collect();
         let bound = |distance: f64, k: usize| ((distance + travelled[k]) as f32).next_down();
         let (mut moves, mut margin) = (Vec::new(), f64::INFINITY);
