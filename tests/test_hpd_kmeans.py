@@ -35,7 +35,9 @@ def naive_squares(X, centres, metric):
 def naive_memberships(squares, fuzziness):
     if fuzziness == 1:
         return np.eye(squares.shape[1])[squares.argmin(axis=1)]
-    shares = squares ** (-1 / (fuzziness - 1))
+    shares = ((squares.min(axis=1, keepdims=True) + 1e-300) / (squares + 1e-300)) ** (
+        1 / (fuzziness - 1)
+    )
     return shares / shares.sum(axis=1, keepdims=True)
 
 
