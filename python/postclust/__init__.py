@@ -13,11 +13,14 @@ from ._inference.fitted import InferenceTable
 from ._inference.result import ConfidenceInterval, Result
 from ._inference.summary import Summary
 from ._table import Table
+from ._valley.clusters import Clusters, from_labels
+from ._valley.result import ValleyResult
 from ._warnings import ConvergenceWarning
 
 __all__ = [
     "AR1",
     "AgglomerativeClustering",
+    "Clusters",
     "CompoundSymmetry",
     "ConfidenceInterval",
     "ConvergenceWarning",
@@ -29,9 +32,11 @@ __all__ = [
     "Result",
     "Summary",
     "Table",
+    "ValleyResult",
     "__version__",
     "estimate_covariance",
     "find_markers",
+    "from_labels",
     "hpd",
     "simulate",
     "split_sample",

@@ -8,6 +8,8 @@ from typing_extensions import disjoint_base
 from ._clustering.runs import Runs
 from ._inference.request import Request
 from ._inference.result import Outcome
+from ._valley.points import Labelling, Points
+from ._valley.sums import RowWeights, Sums
 
 __version__: str
 
@@ -149,3 +151,90 @@ class HierarchyEngine(Engine):
     ) -> Self: ...
     def __getnewargs__(self) -> tuple[object, ...]: ...
     def linkage_matrix(self) -> NDArray[np.float64]: ...
+
+MAX_CLUSTERS: int
+MIN_TRAINING_ROWS: int
+
+@type_check_only
+class _Embedding(TypedDict):
+    columns: NDArray[np.uint32]
+    loadings: NDArray[np.float64]
+    centre: list[float]
+    shrinkage: list[float]
+    jitter: list[tuple[int, float, float]]
+
+@type_check_only
+class _View(TypedDict):
+    edges: NDArray[np.float64]
+    counts: NDArray[np.uint32]
+    windows: list[list[int]]
+
+@type_check_only
+class _Valleys(TypedDict):
+    log_pvalue: list[float]
+    depth: list[float]
+    views: list[_View]
+
+@type_check_only
+class _Mixture(TypedDict):
+    counts: list[float]
+    sizes: list[float]
+    neighbours: list[list[int]]
+    unmixing: NDArray[np.float64]
+    products: list[NDArray[np.float64]]
+
+@type_check_only
+class _Membership(TypedDict):
+    scores: NDArray[np.float32]
+    groups: NDArray[np.int32]
+    slopes: NDArray[np.float64]
+    intercepts: NDArray[np.float64]
+    mixture: _Mixture
+
+@type_check_only
+class _Statistics(TypedDict):
+    difference: NDArray[np.float64]
+    statistic: NDArray[np.float64]
+    log_pvalue: NDArray[np.float64]
+    log_naive_pvalue: NDArray[np.float64]
+
+def embedding_sample(labels: Labelling) -> NDArray[np.uint32]: ...
+def fit_embedding(
+    block: Any,
+    origin: NDArray[np.float64],
+    sample: NDArray[np.uint32],
+    allowed: NDArray[np.uint32] | None,
+    labels: Labelling,
+    threads: int | None,
+) -> _Embedding: ...
+def apply_embedding(
+    block: Any, embedding: _Embedding, first_row: int, seed: int, threads: int | None
+) -> NDArray[np.float32]: ...
+def group_sums(
+    block: Any,
+    origin: NDArray[np.float64],
+    groups: NDArray[np.int32],
+    n_groups: int,
+    weights: RowWeights | None,
+    threads: int | None,
+) -> NDArray[np.float64]: ...
+def test_valleys(
+    points: Points,
+    labels: Labelling,
+    pairs: Sequence[tuple[int, int]],
+    with_views: bool,
+    threads: int | None,
+) -> _Valleys: ...
+def closeness(
+    points: Points, labels: Labelling, threads: int | None
+) -> dict[str, NDArray[np.float64]]: ...
+def membership(
+    points: Points, labels: Labelling, apart: NDArray[np.bool_], threads: int | None
+) -> _Membership: ...
+def moments(sums: NDArray[np.float64], sizes: list[float]) -> dict[str, NDArray[np.float64]]: ...
+def feature_statistics(
+    sums: Sums,
+    comparisons: Sequence[tuple[Sequence[int], Sequence[int]]],
+    capped: bool,
+    threads: int | None,
+) -> _Statistics: ...

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import combinations
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -42,17 +42,21 @@ def as_label(side: Any, name: str, n_clusters: int) -> Label:
     return clusters[0] if len(clusters) == 1 else clusters
 
 
-def as_sides(a: Label, b: Label, n_clusters: int) -> tuple[Clusters, Clusters]:
-    """The clusters on each side."""
+def as_sides(
+    a: Label, b: Label, n_clusters: int, shown: Callable[[Label], object] = lambda label: label
+) -> tuple[Clusters, Clusters]:
+    """The clusters on each side. An error gives the sides as they are `shown`."""
     first = (a,) if isinstance(a, int) else () if isinstance(a, str) else a
     second = (b,) if isinstance(b, int) else () if isinstance(b, str) else b
     if not (first and second):
         rest = tuple(k for k in range(n_clusters) if k not in first + second)
         if not rest:
-            raise ValueError(f"no cluster is left for 'rest': got a={a!r}, b={b!r}")
+            raise ValueError(f"no cluster is left for 'rest': got a={shown(a)!r}, b={shown(b)!r}")
         first, second = first or rest, second or rest
     if not set(first).isdisjoint(second):
-        raise ValueError(f"a and b must be different clusters, got a={a!r} and b={b!r}")
+        raise ValueError(
+            f"a and b must be different clusters, got a={shown(a)!r} and b={shown(b)!r}"
+        )
     return first, second
 
 
@@ -68,8 +72,62 @@ def comparisons(a: object, b: object, n_clusters: int) -> list[tuple[Label, Labe
     return [(cluster, second) for cluster in others]
 
 
+class ClusterNames:
+    """Clusters with names of their own. One that is named "rest" is that cluster."""
+
+    def __init__(self, names: Sequence[Hashable]) -> None:
+        self.names = tuple(names)
+        self._numbers = {name: number for number, name in enumerate(names)}
+
+    def comparisons(self, a: object, b: object) -> list[tuple[Label, Label]]:
+        """As the function of that name. With one cluster there are none to list."""
+        first, second = (
+            None if side is None else self.label(side, name) for side, name in [(a, "a"), (b, "b")]
+        )
+        if len(self.names) == 1 and first is None:
+            return []
+        return comparisons(first, second, len(self.names))
+
+    def label(self, side: Any, name: str) -> Label:
+        """One side of a comparison, by the clusters' numbers."""
+        single = isinstance(side, str) or not np.iterable(side)
+        single = single or (isinstance(side, tuple) and side in self.names)
+        if isinstance(side, str) and side == "rest" and side not in self._numbers:
+            return side
+        members = [side] if single else list(side)
+        for member in members:
+            if not isinstance(member, Hashable) or member not in self._numbers:
+                raise ValueError(
+                    f"{name} must name clusters, or be 'rest', but there is no cluster {member!r}: "
+                    f"the clusters are {listed(self.names)}"
+                )
+        numbers = tuple(self._numbers[member] for member in members)
+        if not numbers or len(set(numbers)) < len(numbers):
+            raise ValueError(f"{name} must list at least one cluster, each once, got {side!r}")
+        return numbers[0] if len(numbers) == 1 else numbers
+
+    def sides(self, a: Label, b: Label) -> tuple[Clusters, Clusters]:
+        """The clusters on each side."""
+        return as_sides(a, b, len(self.names), self.shown)
+
+    def shown(self, label: Label) -> Hashable:
+        """A side by the clusters' names."""
+        if isinstance(label, str):
+            return "all others" if label in self._numbers else label
+        return self.names[label] if isinstance(label, int) else tuple(self.names[k] for k in label)
+
+
+def as_pairs(pairs: Any, label: Callable[[object, str], Label]) -> list[tuple[Label, Label]]:
+    """The comparisons of a `pairs` argument, with each side read by `label`."""
+    given: list[Any] = list(pairs) if np.iterable(pairs) else []
+    if not given or not all(np.iterable(pair) and len(tuple(pair)) == 2 for pair in given):
+        raise ValueError(f"pairs must be a non-empty list of (a, b), got {pairs!r}")
+    return [(label(a, "a"), label(b, "b")) for a, b in given]
+
+
 def as_features(features: Any, n_features: int, names: Names) -> list[int]:
     """The positions of features given by position, name, slice or Boolean mask."""
+    by_position = isinstance(features, slice)
     if isinstance(features, slice):
         features = range(n_features)[features]
     elif isinstance(features, tuple) and features in (names or ()):
@@ -83,8 +141,9 @@ def as_features(features: Any, n_features: int, names: Names) -> list[int]:
             None if labels == tuple(range(n_features)) else labels, names, "features"
         )
         items = np.flatnonzero(np.array(items)[order or slice(None)]).tolist()
+        by_position = True
     by_name: dict[Hashable, int] = {}
-    if not all(type(item) is int for item in items):
+    if not by_position:
         for position, name in enumerate(names or ()):
             by_name[name] = -1 if name in by_name else position
     positions = [_position(item, n_features, by_name) for item in items]
@@ -102,6 +161,11 @@ def _check_count(n_clusters: int) -> None:
 
 def _position(item: Any, n_features: int, by_name: dict[Hashable, int]) -> int:
     if isinstance(item, Integral) and not isinstance(item, bool):
+        if by_name.get(int(item), int(item)) != item and 0 <= int(item) < n_features:
+            raise ValueError(
+                f"features has {item}, which is ambiguous: it is both a position and the name of "
+                "another column. Use a slice or a mask, or give the columns names that are text"
+            )
         if not 0 <= int(item) < n_features:
             raise ValueError(f"features must be positions from 0 to {n_features - 1}, got {item}")
         return int(item)

@@ -12,6 +12,7 @@ mod kmeans;
 mod request;
 mod result;
 mod runtime;
+mod valley;
 
 /// Large buffers get huge pages and are reused, where the system allocator faults them in anew.
 #[global_allocator]
@@ -28,5 +29,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     kmeans::register(module)?;
     custom::register(module)?;
     hpd::register(module)?;
+    valley::register(module)?;
     data::register(module)
 }

@@ -26,5 +26,6 @@ pub mod hpd;
 pub mod inference;
 pub mod kmeans;
 pub mod line;
+pub mod valley;
 
 pub use error::{Error, Result};

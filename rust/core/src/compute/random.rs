@@ -33,3 +33,18 @@ impl Stream {
         -libm::log(self.uniform())
     }
 }
+
+/// SplitMix64's draw number `index`, for draws that must not depend on how rows are cut in blocks.
+#[inline(always)]
+pub fn bits_at(seed: u64, index: u64) -> u64 {
+    let mut bits = seed.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+/// [`bits_at`], as a uniform draw from [0, 1).
+#[inline(always)]
+pub fn uniform_at(seed: u64, index: usize) -> f64 {
+    (bits_at(seed, index as u64) >> 11) as f64 / (1u64 << 53) as f64
+}

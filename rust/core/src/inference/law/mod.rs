@@ -3,7 +3,7 @@
 //! Positions are offsets from the observed statistic, and masses are logarithms relative to the
 //! density there. So a set 1e-12 wide at z = 1,000 keeps its digits, and no normaliser is needed.
 
-mod fractions;
+pub mod fractions;
 mod magnitude;
 
 use crate::line::intervals::{Interval, IntervalSet};

@@ -1,0 +1,1 @@
+"""Tests for labels made by any method."""

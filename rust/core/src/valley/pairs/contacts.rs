@@ -1,0 +1,107 @@
+//! A rough look at the density from each cluster's centre to every other's.
+
+use crate::compute::exec::Exec;
+use crate::valley::discriminant::Discriminant;
+use crate::valley::points::Points;
+use crate::valley::split::Fold;
+use crate::{Result, vectorized};
+
+/// A path that falls to this share of its first density has left its peak, however few the rows.
+const LEVEL_ENOUGH: f64 = 0.7;
+/// So has one that falls by this many standard errors.
+const CLEAR_FALL: f64 = 2.5;
+
+/// For each two clusters, the first one's rows near its own centre, halfway, and near the other's.
+pub struct Contacts {
+    counts: Vec<[Vec<u32>; 3]>,
+    weights: Vec<f64>,
+}
+
+/// For each cluster, those that it leads to without going downhill, itself included.
+pub struct Slopes(Vec<Vec<bool>>);
+
+impl Contacts {
+    pub fn count(points: Points, fold: &Fold, fit: &Discriminant, exec: &Exec) -> Result<Self> {
+        let clusters = fold.judged.len();
+        let work = fit.sizes.iter().sum::<f64>() as usize * clusters * (points.dims + 8);
+        let counts = exec.map(0..clusters, work, |own| {
+            let scales: Vec<f64> = fit
+                .distances
+                .column(own)
+                .iter()
+                .map(|d| d.recip())
+                .collect();
+            let mut counts = [(); 3].map(|()| vec![0; clusters]);
+            let scores = fit.scores(points, &fold.training[own].rows);
+            let scores = scores.as_slice().expect("a standard layout");
+            vectorized!(_ => for row in scores.chunks_exact(clusters) {
+                for (counts, middle) in counts.iter_mut().zip([-0.5, 0.0, 0.5]) {
+                    for ((count, score), scale) in counts.iter_mut().zip(row).zip(&scales) {
+                        let position = (score - row[own]) * scale;
+                        *count += u32::from((position - middle).abs() < 1.0 / 6.0);
+                    }
+                }
+            });
+            Ok(counts)
+        })?;
+        let weights = fold
+            .training
+            .iter()
+            .map(|part| f64::from(part.weight))
+            .collect();
+        Ok(Self { counts, weights })
+    }
+
+    /// The rows of both clusters at each of the three places from `a` to `b`, and their variance.
+    fn path(&self, a: usize, b: usize) -> [(f64, f64); 3] {
+        [0, 1, 2].map(|place| {
+            let (x, y) = (self.weights[a], self.weights[b]);
+            let of_a = x * f64::from(self.counts[a][place][b]);
+            let of_b = y * f64::from(self.counts[b][2 - place][a]);
+            (of_a + of_b, x * of_a + y * of_b)
+        })
+    }
+
+    /// The density halfway, over that at the denser centre. Two halves of a peak have the most.
+    pub fn ridge(&self, a: usize, b: usize) -> f64 {
+        let [start, middle, end] = self.path(a, b).map(|(rows, _)| rows);
+        middle / start.max(end).max(1.0)
+    }
+
+    pub fn slopes(&self) -> Slopes {
+        let clusters = self.counts.len();
+        let climbs = |a: usize, b: usize| {
+            let [(start, noise), rest @ ..] = self.path(a, b);
+            rest.iter().all(|&(rows, variance)| {
+                rows > LEVEL_ENOUGH * start && start - rows < CLEAR_FALL * (noise + variance).sqrt()
+            })
+        };
+        let steps: Vec<Vec<usize>> = (0..clusters)
+            .map(|a| (0..clusters).filter(|&b| climbs(a, b)).collect())
+            .collect();
+        let reach = |start: usize| {
+            let (mut reached, mut queue) = (vec![false; clusters], vec![start]);
+            while let Some(cluster) = queue.pop() {
+                if !std::mem::replace(&mut reached[cluster], true) {
+                    queue.extend(&steps[cluster]);
+                }
+            }
+            reached
+        };
+        Slopes((0..clusters).map(reach).collect())
+    }
+}
+
+impl Slopes {
+    /// The pair, and if both lead to one place, every cluster on the way. Two tails of a population
+    /// would have a gap between them if its core were walled off.
+    pub fn kin(&self, [a, b]: [usize; 2]) -> Vec<usize> {
+        let (from_a, from_b) = (&self.0[a], &self.0[b]);
+        if !from_a.iter().zip(from_b).any(|(x, y)| x & y) {
+            return vec![a, b];
+        }
+        (0..from_a.len())
+            .filter(|&cluster| from_a[cluster] | from_b[cluster])
+            .collect()
+    }
+}
