@@ -9,8 +9,6 @@ use crate::hpd::Shape;
 const PRECISION: f64 = 1e-10;
 /// The longest step apart from rescaling. Its exponential is well conditioned.
 const MAX_REACH: f64 = 8.0;
-/// The steps that L-BFGS remembers.
-const MEMORY: usize = 8;
 /// A step turns the frame F, and with it the gradient. Past this gradient norm, that turn would be
 /// mistaken for curvature.
 const MAX_REMEMBERED: f64 = 1.0;
@@ -74,7 +72,7 @@ impl Centre {
         let mut step = vec![0.0; self.factors.len()];
         add_scaled(&mut step, &self.pull.gradient, 1.0 / self.pull.weight);
         let rescaling = remove_traces(&mut step, shape);
-        let mut shares = Vec::with_capacity(MEMORY);
+        let mut shares = Vec::with_capacity(self.history.len());
         for [past, fall] in self.history.iter().rev() {
             let share = dot(past, &step) / dot(past, fall);
             add_scaled(&mut step, fall, -share);
@@ -102,13 +100,15 @@ impl Centre {
         step
     }
 
-    /// Takes a step, given what was measured at its end, unless it overshot.
+    /// Takes a step, given what was measured at its end, unless it overshot. L-BFGS remembers
+    /// the last `memory` steps.
     pub(super) fn advance(
         &mut self,
         mut step: Vec<f64>,
         end: &[f64],
         (pull, squares): Measured,
         shape: Shape,
+        memory: usize,
     ) {
         let (error, distance) = (pull.error(), dot(&step, &step).sqrt());
         let gain = self.pull.objective - pull.objective;
@@ -133,7 +133,7 @@ impl Centre {
             self.history.clear();
         } else if dot(&step, &fall) > 0.5 * dot(&step, &step) {
             // The curvature is at least 1, so a pair that shows much less is rounding.
-            if self.history.len() == MEMORY {
+            if self.history.len() == memory {
                 self.history.pop_front();
             }
             self.history.push_back([step, fall]);

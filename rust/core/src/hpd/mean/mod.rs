@@ -15,6 +15,11 @@ use super::{Form, Metric, Stack};
 use crate::Result;
 use crate::compute::exec::Exec;
 
+/// The most steps that L-BFGS remembers.
+const MAX_MEMORY: usize = 8;
+/// The histories of all centres hold no more numbers than the input has, or than this.
+const FREE_HISTORY: usize = 1 << 20;
+
 /// A centre's new members, and perhaps how they differ from the old: weights to add.
 pub type Regrouping = (Members, Option<Members>);
 
@@ -78,6 +83,8 @@ pub fn jump(
 
 /// Moves the centres until each [is settled](Centre::is_settled).
 pub fn settle(stack: &Stack, centres: &mut [Centre], tolerance: f64, exec: &Exec) -> Result<()> {
+    let room = (2 * stack.values.len()).max(FREE_HISTORY);
+    let memory = (room / (2 * stack.width() * centres.len())).clamp(1, MAX_MEMORY);
     let mut moving: Vec<_> = centres.iter_mut().collect();
     loop {
         moving.retain(|centre| !centre.is_settled(tolerance));
@@ -100,7 +107,13 @@ pub fn settle(stack: &Stack, centres: &mut [Centre], tolerance: f64, exec: &Exec
             .zip(moving.iter().map(|centre| &centre.members));
         let outcomes = ends.zip(measure(stack, views.collect(), exec)?);
         for (index, (end, measured)) in outcomes.enumerate() {
-            moving[index].advance(steps.subject(index).to_vec(), end, measured, stack.shape);
+            moving[index].advance(
+                steps.subject(index).to_vec(),
+                end,
+                measured,
+                stack.shape,
+                memory,
+            );
         }
     }
 }
