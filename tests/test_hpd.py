@@ -147,6 +147,9 @@ def test_large_matrices_in_very_different_units(rng, is_complex):
     scale = np.outer(units, units)
     assert_allclose(hpd.pairwise_distances(X * scale), hpd.pairwise_distances(X), rtol=1e-11)
     assert_allclose(hpd.mean(X * scale) / scale, hpd.mean(X), atol=1e-9)
+    # From one side the whitened factor has tiny rows, and from the other tiny columns.
+    steep, eye = X[0] * np.outer(*[rng.choice([1e-35, 1e-10, 1], LARGE)] * 2), np.eye(LARGE)
+    assert hpd.distance(steep, eye) == pytest.approx(hpd.distance(eye, steep), rel=1e-11)
     units = np.outer(*[np.maximum(units, 1e-5)] * 2)
     assert_allclose(hpd.mean(X[:1] * units, metric="log-euclidean") / units, X[0], atol=1e-7)
 

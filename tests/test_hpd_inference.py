@@ -163,3 +163,18 @@ def test_level_holds_for_one_wishart_with_2d_degrees_of_freedom(
     for tests in zip(*results, strict=True):
         assert sum(test.pvalue < 0.05 for test in tests) <= limit
         assert sum(test.naive_pvalue < 0.05 for test in tests) > runs / 2
+
+
+@pytest.mark.parametrize("metric", ["riemannian", "log-euclidean"])
+def test_a_pair_of_indices_is_not_taken_for_two_coordinates(rng, metric):
+    fit = pc.HPDKMeans(2, metric).fit(wishart(rng, 40, 3, clusters=2))
+    for call in (fit.test, fit.test_features):
+        with pytest.raises(ValueError, match=r"features=\['sqrt2\*log\[2,0\]'\].*\[0, 2\]"):
+            call(0, 1, features=(0, 2))
+    with pytest.raises(ValueError, match="ambiguous"):
+        fit.test_pairs(features=(2, 0))
+    assert fit.test(0, 1, [2, 0]).features == ("log[1,1]", "log[0,0]")
+    assert fit.test(0, 1, ("log[1,1]", "log[0,0]")).df == 2
+    sequences = pc.HPDKMeans(2, metric).fit(wishart(rng, (40, 2), 2, True))
+    with pytest.raises(ValueError, match=r"log\[0,1,0\].real.*log\[0,1,0\].imag"):
+        sequences.test(0, 1, (0, 1, 0))

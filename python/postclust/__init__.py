@@ -2,6 +2,7 @@
 
 from . import hpd, simulate
 from ._anndata import find_markers
+from ._clustering.channels import ChannelTable
 from ._clustering.custom import CustomClustering
 from ._clustering.hierarchy import AgglomerativeClustering
 from ._clustering.hpd_kmeans import HPDKMeans
@@ -20,6 +21,7 @@ from ._warnings import ConvergenceWarning
 __all__ = [
     "AR1",
     "AgglomerativeClustering",
+    "ChannelTable",
     "Clusters",
     "CompoundSymmetry",
     "ConfidenceInterval",

@@ -3,58 +3,39 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sized
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from collections.abc import Hashable, Iterable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
 from .._inference.fitted import Fitted
-from .._input.arguments import RandomState, check_integer, check_real, check_size, check_threads
+from .._inference.hypotheses import Side
+from .._input.arguments import RandomState, check_real, check_threads
 from .._input.arrays import Floats
-from .._input.matrices import (
-    Matrices,
-    as_subjects,
-    check_metric,
-    coordinate_names,
-    matched,
-    report_mean_error,
-)
+from .._input.matrices import Matrices, as_subjects, check_channels, report_mean_error
+from .._valley.clusters import from_labels
 from .._warnings import ConvergenceWarning
-from .runs import Init, Runs, check_init, check_runs, not_converged
+from .channels import ChannelTable, by_channel, measure, note_dependence
+from .hpd_model import check_model, check_occupied, check_table, like, selective_tests
+from .runs import not_converged
 from .testable import Testable
+from .transformer import DistanceTransformer
 
 # Two clusters have merged if their memberships differ by less than this share.
 _MERGED = 0.01
 
 
-class _Model(NamedTuple):
-    """The checked parameters of a fit, which `set_params` cannot change under it."""
-
-    metric: str
-    fuzziness: float
-    shrinkage: float
-    tol: float
-    runs: Runs
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether the fit is ordinary k-means on coordinates."""
-        return self.metric != "riemannian" and self.fuzziness == 1
-
-    @property
-    def tested_metric(self) -> str:
-        return self.metric if self.is_exact else "log-euclidean"
-
-
-class HPDKMeans(Testable):
+class HPDKMeans(Testable, DistanceTransformer):
     """Hard or fuzzy k-means for covariance and spectral-density matrices, with tests.
 
-    `X` has shape (S, d, d), or (S, n, d, d) for sequences, and may be complex. The features of the
-    tests are the `coordinates` of the matrices. The tests are exact for hard clustering under a
-    flat metric, and numerical for Riemannian and fuzzy fits.
+    `X` has shape (S, d, d), or (S, n, d, d) for sequences, and may be complex. It may also be what
+    pandas' ``rolling().cov()`` or ``groupby().cov()`` returns, or a list of frames.
+
+    `test_channels` says which variances and correlations differ. The features of the other tests
+    are the `coordinates` of the matrices, which mix the channels. Those tests are exact for hard
+    clustering under a flat metric, and numerical for Riemannian and fuzzy fits.
 
     Parameters
     ----------
@@ -98,18 +79,22 @@ class HPDKMeans(Testable):
         How often the centroids moved.
     converged_ : bool
         Whether the fit stopped within `max_iter`.
+    channel_names_ : tuple or None
+        The names given to `fit`, or the columns of its frames.
+    index_ : pandas.Index or None
+        If `X` was one stacked frame, the time or group of each subject. The empty windows at the
+        ends of ``rolling().cov()`` are left out, here and in `labels_`.
 
     Examples
     --------
     >>> import numpy as np, postclust as pc
-    >>> signals = np.random.default_rng(0).normal(size=(60, 2, 50))
-    >>> signals[30:, 1] *= 3
+    >>> signals = np.random.default_rng(0).normal(size=(100, 2, 50))
+    >>> signals[50:, 1] *= 3
     >>> fit = pc.HPDKMeans(2).fit([np.cov(signal) for signal in signals])
     >>> np.bincount(fit.labels_).tolist()
-    [30, 30]
-    >>> table = fit.test_features(0, 1)
-    >>> table[table["adjusted_pvalue"] < 0.01]["feature"].tolist()
-    ['log[1,1]']
+    [50, 50]
+    >>> fit.test(0, 1).pvalue < 0.01
+    True
     """
 
     # The engine and rows of an exact fit, or else the subjects and their labels.
@@ -139,12 +124,15 @@ class HPDKMeans(Testable):
         self.random_state = random_state
         self.n_threads = n_threads
 
-    def fit(self, X: Any, y: object = None) -> Self:
-        """Cluster the subjects of `X`, which is copied."""
+    def fit(
+        self, X: Any, y: object = None, *, channel_names: Iterable[Hashable] | None = None
+    ) -> Self:
+        """Cluster the subjects of `X`, which is copied. `channel_names` label `test_channels`."""
         threads = check_threads(self.n_threads)
         shrinkage = 0.0 if self.shrinkage is None else self.shrinkage
         matrices = as_subjects(X, "X", check_real("shrinkage", shrinkage, 0, 1, closed=True))
-        model = self._check_model(matrices, threads)
+        channels = check_channels(channel_names, matrices)
+        model = check_model(self, matrices, threads)
         labels: NDArray[np.integer]
         source: tuple[Any, Any]
         if model.is_exact:
@@ -160,11 +148,14 @@ class HPDKMeans(Testable):
             inertia, n_iter, converged = found["inertia"], found["n_iter"], found["converged"]
             error = found["mean_error"]
             source = subjects, labels
-        layout = model.metric, matrices.order, matrices.is_complex, matrices.positions
-        centroids = _core.Subjects(centres.ravel(), layout)
+        centroids = matrices.wrap(centres, model.metric)
         self.cluster_centers_ = matrices.like_subjects(centroids.matrices(threads))
         self._model, self._centroids = model, centroids
-        self._source = source
+        self._source, self._epsilon = source, float(np.finfo(matrices.entries.dtype).eps)
+        # A logarithm or root has lost the correlations of channels in much smaller units.
+        is_lossy = model.metric in ("log-euclidean", "root-euclidean")
+        self._entries = matrices.read("euclidean", threads) if is_lossy else None
+        self.channel_names_, self.index_ = channels, matrices.keys
         self._memberships = None if memberships is None else memberships.reshape(len(labels), -1)
         self._lazy_tests: Fitted | None = None
         self.labels_ = labels.astype(np.intp, copy=False)
@@ -180,19 +171,26 @@ class HPDKMeans(Testable):
             raise AttributeError("this HPDKMeans has no memberships_ yet: call fit first")
         return self._indicators(self.labels_) if self._memberships is None else self._memberships
 
-    def transform(self, X: Any) -> Floats:
-        """The (S, n_clusters) distances from the subjects of `X` to the centroids."""
-        subjects, threads = self._read(X)
-        distances = subjects.pairwise_distances(self._centroids, threads)
-        return distances.reshape(-1, len(self.cluster_centers_))
+    def fit_predict(
+        self, X: Any, y: object = None, *, channel_names: Iterable[Hashable] | None = None
+    ) -> NDArray[np.intp]:
+        """Cluster `X`, and return `labels_`."""
+        return self.fit(X, channel_names=channel_names).labels_
 
-    def fit_transform(self, X: Any, y: object = None) -> Floats:
+    def transform(self, X: Any) -> Any:
+        """The (S, n_clusters) distances from the subjects of `X` to the centroids."""
+        matrices = self._check_subjects(X)
+        return self._as_output(self._distances(matrices), matrices.keys)
+
+    def fit_transform(
+        self, X: Any, y: object = None, *, channel_names: Iterable[Hashable] | None = None
+    ) -> Any:
         """Cluster `X`, and return its distances to the centroids."""
-        return self.fit(X).transform(X)
+        return self.fit(X, channel_names=channel_names).transform(X)
 
     def predict(self, X: Any) -> NDArray[np.intp]:
         """The label of the nearest centroid to each subject of `X`."""
-        labels: NDArray[np.intp] = self.transform(X).argmin(axis=1)
+        labels: NDArray[np.intp] = self._distances(self._check_subjects(X)).argmin(axis=1)
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
@@ -200,56 +198,93 @@ class HPDKMeans(Testable):
         self._check_fitted()
         if self._model.fuzziness == 1:
             return self._indicators(self.predict(X))
-        subjects, threads = self._read(X)
+        threads = check_threads(self.n_threads)
+        subjects = self._check_subjects(X).read(self._model.metric, threads)
         memberships = subjects.memberships(self._centroids, self._model.fuzziness, threads)
         return memberships.reshape(-1, len(self.cluster_centers_))
 
     def coordinates(self, X: Any) -> Floats:
-        """The features that the tests use, with one row for each subject of `X`.
+        """The features of `test` and `test_features`, with one row for each subject of `X`.
 
         They list the lower triangle of each matrix, or of its logarithm, square root or Cholesky
         factor, as the metric says; Riemannian and fuzzy fits use the logarithm. ``cov=`` refers to
         them, so a hold-out sample `Y` gives ``cov=estimate_covariance(fit.coordinates(Y))``.
         """
-        self._check_fitted()
-        subjects, _ = self._read(X, self._model.tested_metric)
-        return subjects.coordinates().reshape(len(X), -1)
+        matrices = self._check_subjects(X)
+        subjects = matrices.read(self._model.tested_metric, check_threads(self.n_threads))
+        return subjects.coordinates().reshape(len(matrices.array), -1)
 
-    def _check_model(self, matrices: Matrices, threads: int | None) -> _Model:
-        n_subjects, metric = len(matrices.array), check_metric(self.metric)
-        n_clusters = check_integer("n_clusters", self.n_clusters, 1, n_subjects)
-        init: Init
-        given: Any = self.init
-        if not (np.iterable(self.init) and isinstance(self.init, Sized) and len(given)):
-            raise TypeError(f"init must be a method's name, indices or centroids, got {given!r}")
-        if isinstance(given, str) or all(isinstance(item, Integral) for item in given):
-            init = check_init(given, n_clusters, n_subjects)
+    def test_channels(
+        self, a: Side | None = None, b: Side | None = None, *, adjust: str | None = "bh"
+    ) -> ChannelTable:
+        """Test which channels' variances, and which pairs' correlations, differ between clusters.
+
+        It is `from_labels` on each subject's log variances and Fisher's z of its correlations, so
+        nothing is found unless there is a valley between the clusters. Subjects must be
+        independent, so windows must not overlap.
+
+        Parameters
+        ----------
+        a, b : int, list of int or "rest", optional
+            The two sides, as for `test_features`.
+        adjust : {"bh", "by", "holm", "bonferroni", None}, default "bh"
+            How `adjusted_pvalue` allows for the number of rows in the whole table.
+
+        Returns
+        -------
+        ChannelTable
+            With the columns cluster_a, cluster_b, position (for sequences), channel_a, channel_b,
+            quantity, difference, statistic, pvalue, log_pvalue, adjusted_pvalue, naive_pvalue,
+            valley_pvalue and note. `quantity` is "variance" or "correlation", or for complex input
+            "real coherency" or "imaginary coherency". `difference` is in log variance or in z.
+
+        Examples
+        --------
+        >>> import numpy as np, postclust as pc
+        >>> signals = np.random.default_rng(0).normal(size=(100, 3, 50))
+        >>> signals[50:, 1] *= 3
+        >>> X = [np.cov(signal) for signal in signals]
+        >>> table = pc.HPDKMeans(2).fit(X, channel_names=["Fz", "Cz", "Pz"]).test_channels(0, 1)
+        >>> found = table[table["adjusted_pvalue"] < 0.01]
+        >>> found["channel_a"].tolist(), found["quantity"].tolist()
+        (['Cz'], ['variance'])
+        """
+        self._check_fitted()
+        threads, runs = check_threads(self.n_threads), self._model.runs
+        matrices, labels = self._clustered(threads)
+        check_occupied(labels, runs.n_clusters)
+        values = measure(matrices, self._epsilon)
+        clusters = from_labels(values, labels, random_state=runs.seed, n_threads=threads)
+        tests = clusters.test_features(a, b, adjust=adjust)
+        names = self.channel_names_ or tuple(range(matrices.shape[-1]))
+        return by_channel(tests, matrices, names, note_dependence(values, labels))
+
+    def _clustered(self, threads: int | None) -> tuple[NDArray[np.inexact], NDArray[np.integer]]:
+        """The matrices of the fit, after any shrinkage, and their labels."""
+        centres = as_subjects(self.cluster_centers_, "cluster_centers_")
+        if self._model.is_exact:
+            engine, data = self._source
+            subjects = self._entries or centres.wrap(data.values + data.origin, self._model.metric)
+            labels = engine.labels
         else:
-            start = _like(as_subjects(given, "init"), matrices)
-            if len(start.array) != n_clusters:
-                raise ValueError(f"init must have {n_clusters} centroids, got {len(start.array)}")
-            init = start.read(metric, threads).coordinates().reshape(n_clusters, -1)
-        model = _Model(
-            metric,
-            check_real("fuzziness", self.fuzziness, 1, np.inf, closed=True),
-            matrices.shrinkage,
-            check_real("tol", self.tol, 0, np.inf, closed=True),
-            check_runs(self, n_clusters, init),
-        )
-        if not model.is_exact:
-            _check_table(n_subjects, n_clusters)
-        return model
+            subjects, labels = self._entries or self._source[0], self._source[1]
+        return centres.like_subjects(subjects.matrices(threads)), labels
 
-    def _read(self, X: Any, metric: str | None = None) -> tuple[_core.Subjects, int | None]:
+    def _check_subjects(self, X: Any) -> Matrices:
         self._check_fitted()
-        threads, centres = check_threads(self.n_threads), self.cluster_centers_
         matrices = as_subjects(X, "X", self._model.shrinkage)
-        _check_table(len(matrices.array), len(centres))
-        matrices = _like(matrices, Matrices(centres, "the clustered data"))
-        return matrices.read(metric or self._model.metric, threads), threads
+        check_table(len(matrices.array), len(self.cluster_centers_))
+        data = Matrices(self.cluster_centers_, "the clustered data", channels=self.channel_names_)
+        return like(matrices, data)
+
+    def _distances(self, matrices: Matrices) -> Floats:
+        threads = check_threads(self.n_threads)
+        subjects = matrices.read(self._model.metric, threads)
+        distances = subjects.pairwise_distances(self._centroids, threads)
+        return distances.reshape(-1, len(self.cluster_centers_))
 
     def _indicators(self, labels: NDArray[np.intp]) -> Floats:
-        _check_table(len(labels), len(self.cluster_centers_))
+        check_table(len(labels), len(self.cluster_centers_))
         return np.equal.outer(labels, np.arange(len(self.cluster_centers_))).astype(np.float64)
 
     def _warn(self) -> None:
@@ -268,27 +303,9 @@ class HPDKMeans(Testable):
     def _tests(self) -> Fitted:
         """Made at the first test, since most fits are never tested."""
         self._check_fitted()
-        model = self._model
-        if isinstance(model.runs.init, np.ndarray):
-            raise ValueError(
-                "a fit from given centroids cannot be tested, since they may hide a selection made "
-                "on the same data: start from 'k-means++', 'random' or indices of subjects"
-            )
         if self._lazy_tests is None:
-            names = coordinate_names(self.cluster_centers_, model.tested_metric)
-            if model.is_exact:
-                self._lazy_tests = Fitted(*self._source, names)
-            else:
-                (subjects, labels), threads = self._source, check_threads(self.n_threads)
-                if not (sizes := np.bincount(labels, minlength=model.runs.n_clusters)).all():
-                    raise ValueError(
-                        f"this fit cannot be tested, since cluster {sizes.argmin()} is no "
-                        "subject's nearest: use a smaller fuzziness, or fewer clusters"
-                    )
-                engine, data = subjects.tests(
-                    labels, model.runs, model.fuzziness, model.tol, threads
-                )
-                self._lazy_tests = Fitted(engine, data, names)
+            threads, centres = check_threads(self.n_threads), self.cluster_centers_
+            self._lazy_tests = selective_tests(self._model, self._source, centres, threads)
         return self._lazy_tests
 
     def __getstate__(self) -> dict[str, Any]:
@@ -301,18 +318,6 @@ class HPDKMeans(Testable):
         tags.input_tags = InputTags(two_d_array=False, three_d_array=True)
         tags.transformer_tags = TransformerTags()
         return tags
-
-
-def _like(matrices: Matrices, data: Matrices) -> Matrices:
-    """`matrices` in the field of `data`, whose subjects must have the same shape."""
-    converted, _ = matched(matrices, data, slice(1, None))
-    if converted.is_complex and not data.is_complex:
-        raise ValueError(f"{matrices.name} must be real, as {data.name} is, but is complex")
-    return converted
-
-
-def _check_table(n_subjects: int, n_clusters: int) -> None:
-    check_size("a table of subjects by clusters", 8 * n_subjects * n_clusters, "use fewer clusters")
 
 
 def _merged_pair(memberships: Floats) -> list[int] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Hashable, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from .. import _core
 from .._warnings import ConvergenceWarning
 from .arguments import check_size
-from .arrays import Floats, as_floats
+from .arrays import Floats, Names, as_floats, listed
+from .frames import unstack
 
 METRICS = ("riemannian", "log-euclidean", "cholesky", "root-euclidean", "euclidean")
 # At this order a matrix has half a million coordinates, each with a name.
@@ -36,6 +38,9 @@ class Matrices(NamedTuple):
     name: str
     positions: int = 1
     shrinkage: float = 0.0
+    channels: Names = None
+    # Of a stacked frame: the index entry of each matrix.
+    keys: Any = None
 
     @property
     def entries(self) -> NDArray[np.floating]:
@@ -57,6 +62,11 @@ class Matrices(NamedTuple):
         """Check every matrix, and put it in the form on which `metric` works."""
         return _core.read_subjects(self, metric, threads)
 
+    def wrap(self, coordinates: Floats, metric: str) -> _core.Subjects:
+        """Subjects of this shape and field, from their coordinates in the form of `metric`."""
+        layout = metric, self.order, self.is_complex, self.positions
+        return _core.Subjects(coordinates.ravel(), layout)
+
     def like_subjects(self, entries: Floats) -> NDArray[np.inexact]:
         """Matrices from the core, in the field and shape of these subjects."""
         values = entries.view(np.complex128) if self.is_complex else entries
@@ -74,6 +84,7 @@ def check_metric(metric: object) -> str:
 
 def as_matrices(value: Any, name: str) -> Matrices:
     """`value` as square matrices along any leading axes."""
+    value, channels, keys = unstack(value, name)
     try:
         is_complex = np.iscomplexobj(value) and not np.ma.is_masked(value)
     except ValueError:  # A ragged list, which as_floats explains.
@@ -92,30 +103,58 @@ def as_matrices(value: Any, name: str) -> Matrices:
         )
     check_size(f"a copy of {name}", 4 * (1 + is_complex) * array.size, "use fewer matrices")
     dtype = np.complex128 if is_complex and array.dtype != np.complex64 else array.dtype
-    return Matrices(np.require(array, dtype, ["C", "A"]), name)
+    return Matrices(np.require(array, dtype, ["C", "A"]), name, channels=channels, keys=keys)
 
 
 def as_subjects(value: Any, name: str, shrinkage: float = 0.0) -> Matrices:
     """`value` as subjects: (S, d, d), or (S, n, d, d) for sequences."""
-    array = as_matrices(value, name).array
+    matrices = as_matrices(value, name)
+    array = matrices.array
     if array.ndim not in (3, 4) or not array.size:
         raise ValueError(
             f"{name} must have shape (S, d, d), or (S, n, d, d) for sequences, and at least one "
             f"matrix, got shape {array.shape}"
         )
-    return Matrices(array, name, math.prod(array.shape[1:-2]), shrinkage)
+    return matrices._replace(positions=math.prod(array.shape[1:-2]), shrinkage=shrinkage)
 
 
 def matched(a: Matrices, b: Matrices, axes: slice) -> tuple[Matrices, Matrices]:
-    """Both in one field, once their shapes agree on `axes`."""
+    """Both in one field, once their shapes agree on `axes`, and any names of their channels."""
     if a.array.shape[axes] != b.array.shape[axes]:
         raise ValueError(
             f"{a.name} and {b.name} must hold matrices or sequences of one shape, "
             f"got {a.array.shape[axes]} and {b.array.shape[axes]}"
         )
+    if a.channels and b.channels and a.channels != b.channels:
+        raise ValueError(
+            f"{a.name} and {b.name} must have the same channels in the same order, "
+            f"got {listed(a.channels)} and {listed(b.channels)}"
+        )
     if a.is_complex == b.is_complex:
         return a, b
     return _as_complex(a), _as_complex(b)
+
+
+def check_channels(names: Any, matrices: Matrices) -> Names:
+    """The names of the channels: those given, or else those that came with the matrices."""
+    if names is None:
+        return matrices.channels
+    if isinstance(names, str | Set) or not np.iterable(names):
+        raise TypeError(f"channel_names must be a list with a name for each channel, got {names!r}")
+    channels = tuple(names.tolist() if isinstance(names, np.ndarray) else names)
+    if not all(isinstance(channel, Hashable) for channel in channels):
+        raise TypeError(f"channel_names must be text or numbers, got {listed(channels)}")
+    if not len(channels) == len(set(channels)) == matrices.order:
+        raise ValueError(
+            f"channel_names must have {matrices.order} different names, one for each channel, "
+            f"got {len(set(channels))} in a list of {len(channels)}"
+        )
+    if matrices.channels not in (None, channels):
+        raise ValueError(
+            f"channel_names must match the columns of {matrices.name}, got {listed(channels)}: "
+            "leave it out, or rename the columns"
+        )
+    return channels
 
 
 def coordinate_names(subjects: NDArray[np.inexact], metric: str) -> tuple[str, ...]:
@@ -156,4 +195,6 @@ def _axis_advice(shape: tuple[int, ...], name: str) -> str:
         if shape[1] == shape[2]:
             advice += f"; for pyRiemann's (S, d, d, n), np.moveaxis({name}, -1, 1)"
         return advice
+    if len(shape) == 2:
+        return ". A time series must first be turned into covariances, as by rolling().cov()"
     return ". Time series must first be turned into covariances" if len(shape) == 3 else ""
