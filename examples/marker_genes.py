@@ -1,4 +1,4 @@
-"""Marker genes of blood cells, with p-values that allow for the clustering.
+"""Which Leiden clusters of blood cells are really apart, and which genes mark them?
 
 The data are 700 cells of 10x Genomics' 68k PBMC set, from the `scanpy` package.
 """
@@ -8,9 +8,11 @@ import scanpy as sc
 import postclust as pc
 
 adata = sc.datasets.pbmc68k_reduced()
-pc.find_markers(adata, pc.KMeans(n_clusters=4))
+sc.tl.leiden(adata, flavor="igraph", n_iterations=2)
+pc.find_markers(adata, "leiden")
+pc.find_markers(adata, "leiden_merged")
 
-for cluster, cells in adata.obs.groupby("postclust", observed=True):
+for cluster, cells in adata.obs.groupby("leiden_merged", observed=True):
     # The data set's own cell types play no part in the clustering or the tests.
     kinds = cells["bulk_labels"].value_counts(normalize=True)
     markers = sc.get.rank_genes_groups_df(adata, cluster, pval_cutoff=0.05).query("scores > 0")

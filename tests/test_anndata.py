@@ -1,4 +1,4 @@
-"""`find_markers`, read back through scanpy."""
+"""`find_markers` by the selective test, read back through scanpy."""
 
 import anndata
 import numpy as np
@@ -149,7 +149,10 @@ def test_other_estimators_and_noise(adata):
 
     pc.find_markers(adata, pc.CustomClustering(by_marker), genes=[0, 5], cluster_key="mine")
     assert adata.obs["mine"].isna().sum() == 5
-    assert adata.uns["rank_genes_groups"]["names"]["0"][0] == "gene0"
+    stored, labels = adata.uns["rank_genes_groups"], adata.obs["mine"].cat.codes.to_numpy()
+    assert stored["names"]["0"][0] == "gene0"
+    gap = adata.X[labels == 0, 0].mean() - adata.X[labels > 0, 0].mean()
+    assert stored["difference"]["0"][0] == pytest.approx(gap)
     ward = pc.AgglomerativeClustering(3)
     pc.find_markers(adata, ward)
     assert adata.obs["postclust"].cat.codes.tolist() == ward.labels_.tolist()
@@ -158,8 +161,8 @@ def test_other_estimators_and_noise(adata):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"clustering": "leiden"}, "Leiden's, cannot be tested.*CustomClustering"),
-        ({"clustering": np.zeros(120)}, "cannot be tested.*CustomClustering"),
+        ({"clustering": "leiden"}, "clustering must name one of the columns"),
+        ({"clustering": np.zeros(120)}, "put labels in adata.obs"),
         ({"clustering": len}, "wrap it in postclust.CustomClustering"),
         ({"reference": 3}, "reference must be 'rest' or one of the clusters '0', '1', '2'"),
         ({"layer": "counts"}, "layer must be one of"),

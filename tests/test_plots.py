@@ -79,6 +79,16 @@ def test_heat_map_puts_each_pair_in_its_cell():
         fit.test_features().plot_pairs()
 
 
+def test_heat_map_of_named_clusters_is_a_triangle(rng):
+    labels = pd.Categorical.from_codes(np.arange(120) % 4, ["T", "B", "NK", "$"])
+    table = pc.from_labels(rng.normal(size=(120, 2)), labels).test_pairs()
+    ax = drawn(table.plot_pairs())
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["B", "NK", r"\$"]
+    np.testing.assert_array_equal(~ax.images[0].get_array().mask, np.tri(3))
+    with pytest.raises(ValueError, match="column must be one of 'pvalue', 'adjusted_pvalue'"):
+        table.plot_pairs(column="naive_pvalue")
+
+
 def test_forest_plot_with_infinite_intervals_and_hostile_names():
     X = blobs(np.random.default_rng(0), 60, 5, k=2) * [1, 1, 1, 1, 0]
     fit = pc.KMeans(2).fit(pd.DataFrame(X, columns=HOSTILE))

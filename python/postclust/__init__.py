@@ -1,7 +1,7 @@
 """Valid p-values and confidence intervals after clustering."""
 
 from . import hpd, simulate
-from ._anndata import find_markers
+from ._anndata import find_markers, plot_valleys
 from ._clustering.channels import ChannelTable
 from ._clustering.custom import CustomClustering
 from ._clustering.hierarchy import AgglomerativeClustering
@@ -40,6 +40,7 @@ __all__ = [
     "find_markers",
     "from_labels",
     "hpd",
+    "plot_valleys",
     "simulate",
     "split_sample",
 ]

@@ -11,16 +11,17 @@ from .._extras import require
 from .._inference.hypotheses import Features, as_features
 from .._input.arguments import check_size
 from .._input.arrays import as_floats, listed
+from .._input.labels import read_labels, renumber
 
 # Rows are read in blocks of this many values, since the genes that are kept may be few of them.
 _BLOCK_VALUES = 2**26
 
 
 class Expression(NamedTuple):
-    """The matrix to test, unread, and the pandas index of its genes."""
+    """The matrix to test, unread, and its genes. `from_labels` reads it as it does an AnnData."""
 
-    matrix: Any
-    genes: Any
+    X: Any
+    var_names: Any
     use_raw: bool
     layer: str | None
 
@@ -48,9 +49,23 @@ def choose_expression(adata: Any, layer: str | None, use_raw: bool | None) -> Ex
     return Expression(matrix, source.var_names, bool(use_raw), layer)
 
 
-def column(frame: Any, name: str) -> Any:
+def column(frame: Any, name: str, argument: str) -> Any:
     """A column of `obs` or `var`, which may be lazy, as a pandas Series."""
+    if name not in frame.columns:
+        raise ValueError(
+            f"{argument} must name one of the columns [{listed(list(frame.columns))}], got {name!r}"
+        )
     return frame[[name]].to_memory()[name] if hasattr(frame, "to_memory") else frame[name]
+
+
+def read_clusters(labels: Any) -> tuple[NDArray[np.int32], dict[str, int]]:
+    """Each cell's cluster, or -1, and the size of each cluster under its name as text."""
+    codes, names = read_labels(labels)
+    sizes = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
+    used = {str(name): int(size) for name, size in zip(names, sizes, strict=True) if size}
+    if len(used) < np.count_nonzero(sizes):
+        raise ValueError(f"two clusters have names that read the same, among {listed(names)}")
+    return renumber(codes, np.cumsum(sizes > 0) - 1), used
 
 
 def gene_positions(genes: Features, known: Any, adata: Any) -> list[int] | None:
@@ -75,7 +90,7 @@ def gene_positions(genes: Features, known: Any, adata: Any) -> list[int] | None:
 
 def read_dense(expression: Expression, genes: Any) -> NDArray[np.floating]:
     """The columns of `genes`, in memory."""
-    matrix, known = expression.matrix, expression.genes
+    matrix, known = expression.X, expression.var_names
     columns: Any = slice(None)
     if not known.equals(genes):
         if not known.is_unique or len(missing := genes.difference(known)):
@@ -88,9 +103,9 @@ def read_dense(expression: Expression, genes: Any) -> NDArray[np.floating]:
     check_size("adata as a dense array", 8 * n_cells * len(genes), "keep fewer genes or cells")
     step = max(_BLOCK_VALUES // max(len(known), 1), 1)
     blocks = (matrix[start : start + step] for start in range(0, max(n_cells, 1), step))
-    return np.concatenate([as_floats(in_memory(block)[:, columns], "adata") for block in blocks])
+    return np.concatenate([as_floats(_computed(block)[:, columns], "adata") for block in blocks])
 
 
-def in_memory(matrix: Any) -> Any:
+def _computed(matrix: Any) -> Any:
     """A Dask array computed, and anything else as it is."""
     return matrix.compute() if hasattr(matrix, "dask") else matrix

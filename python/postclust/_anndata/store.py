@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._extras import require
+from .._inference.fitted import InferenceTable
 from .._input.arrays import Floats
-from .._table import Table
 from .read import Expression
 
 # As in scanpy's fold changes, where it keeps a mean of 0 finite.
@@ -21,10 +21,14 @@ _PSEUDOCOUNT = 1e-9
 _LARGEST_LOG = 30
 
 
-class Profiles(NamedTuple):
-    """Each cluster's name and size, and its means and counts of non-zeros in the tested genes."""
+class Markers(NamedTuple):
+    """Tests of each cluster, with its size, and its means and counts of non-zeros in each gene."""
 
+    table: InferenceTable
+    groupby: str
     names: Sequence[str]
+    # The cluster that the others were tested against; None for the rest.
+    reference: int | None
     genes: Any
     sizes: NDArray[Any]
     means: Floats
@@ -32,17 +36,10 @@ class Profiles(NamedTuple):
 
 
 def store_markers(
-    adata: Any,
-    key: str,
-    table: Table,
-    profiles: Profiles,
-    reference: int | None,
-    expression: Expression,
-    groupby: str,
-    adjust: str | None,
+    adata: Any, key: str, markers: Markers, expression: Expression, adjust: str
 ) -> None:
-    """Store tests of each cluster against the cluster `reference`, or else against the rest."""
-    names, genes, sizes, means, nonzeros = profiles
+    """Store the tests as `scanpy.tl.rank_genes_groups` does."""
+    table, groupby, names, reference, genes, sizes, means, nonzeros = markers
     tested = [k for k in range(len(names)) if k != reference]
     groups = [names[k] for k in tested]
     everyone = np.eye(len(names))
@@ -63,7 +60,7 @@ def store_markers(
     stored = {
         "names": ranked(np.broadcast_to(np.asarray(genes, object), order.shape)),
         "scores": ranked(scores),
-        "logfoldchanges": ranked(_fold_changes(sides, profiles, adata)),
+        "logfoldchanges": ranked(_fold_changes(sides, markers, adata)),
         "pvals": ranked(table["pvalue"]),
         "pvals_adj": ranked(table["adjusted_pvalue"]),
     }
@@ -82,22 +79,22 @@ def store_markers(
         "method": "postclust",
         "use_raw": expression.use_raw,
         "layer": expression.layer,
-        "corr_method": adjust or "none",
+        "corr_method": adjust,
     }
     adata.uns[key] = stored
 
 
-def store_clusters(adata: Any, key: str, codes: NDArray[Any], names: Sequence[str]) -> None:
+def store_clusters(adata: Any, key: str, codes: NDArray[Any], names: Sequence[Hashable]) -> None:
     """Store a column of `obs`, in which a code of -1 is a missing value."""
     adata.obs[key] = require("pandas", "anndata").Categorical.from_codes(codes, list(names))
-    # What was derived from earlier clusters of this name would go on being used.
-    for stale in [f"dendrogram_{key}", f"{key}_colors", f"{key}_valleys"]:
+    # scanpy would go on using what it derived from earlier clusters of this name.
+    for stale in [f"dendrogram_{key}", f"{key}_colors"]:
         adata.uns.pop(stale, None)
 
 
-def _fold_changes(sides: Floats, profiles: Profiles, adata: Any) -> Floats:
+def _fold_changes(sides: Floats, markers: Markers, adata: Any) -> Floats:
     """scanpy's approximation from two sides' mean log1p values; NaN where a mean is negative."""
-    if _are_counts(profiles):
+    if _are_counts(markers):
         warnings.warn(
             "the tested matrix seems to hold counts, not their logarithms, so fold changes are "
             "ratios of plain means. Unless the counts are normalised, markers will reflect the "
@@ -110,10 +107,10 @@ def _fold_changes(sides: Floats, profiles: Profiles, adata: Any) -> Floats:
         return np.asarray(np.log2(sides[0] + _PSEUDOCOUNT) - np.log2(sides[1] + _PSEUDOCOUNT))
 
 
-def _are_counts(profiles: Profiles) -> bool:
+def _are_counts(markers: Markers) -> bool:
     """Whether all the clusters' totals are whole, or some gene is too high for a logarithm."""
-    totals = profiles.means * profiles.sizes[:, None]
+    totals = markers.means * markers.sizes[:, None]
     if totals.min() < 0 or not totals.any():
         return False
     is_whole = np.allclose(totals, totals.round(), rtol=1e-12, atol=1e-6)
-    return bool(is_whole or np.any(totals > _LARGEST_LOG * profiles.nonzeros))
+    return bool(is_whole or np.any(totals > _LARGEST_LOG * markers.nonzeros))

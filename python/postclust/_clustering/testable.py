@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._inference.adjust import check_adjust
 from .._inference.fitted import Fitted, InferenceTable
-from .._inference.hypotheses import Features, Side, as_features, as_label, comparisons
+from .._inference.hypotheses import Features, Side, as_features, as_label, as_pairs, comparisons
 from .._inference.request import Options
 from .._inference.result import Result
 from .._inference.summary import Summary, summarise, summary_sides
@@ -135,10 +136,7 @@ class Testable(Estimator):
         if pairs is None:
             labels = comparisons(None, None, count)
         else:
-            given = list(pairs) if np.iterable(pairs) else []
-            if not given or not all(np.iterable(pair) and len(pair) == 2 for pair in given):
-                raise ValueError(f"pairs must be a non-empty list of (a, b), got {pairs!r}")
-            labels = [(as_label(a, "a", count), as_label(b, "b", count)) for a, b in given]
+            labels = as_pairs(pairs, partial(as_label, n_clusters=count))
         options = Options(cov, row_cov, conditioning, rtol, budget, self.n_threads)
         return fitted.table(labels, features, options, adjust, separately=False)
 

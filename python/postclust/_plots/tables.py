@@ -22,7 +22,8 @@ _MOST_ANNOTATED = 12
 
 def draw_pairs(table: Table, ax: Axes | None, column: str) -> Axes:
     """See `InferenceTable.plot_pairs`."""
-    pvalues = table[check_choice("column", column, ("adjusted_pvalue", "pvalue", "naive_pvalue"))]
+    choices = [name for name in table.columns if name.endswith("pvalue") and name != "log_pvalue"]
+    pvalues = table[check_choice("column", column, choices)]
     pairs = list(zip(table["cluster_a"].tolist(), table["cluster_b"].tolist(), strict=True))
     if not pairs or len(set(pairs)) < len(pairs):
         raise ValueError(
