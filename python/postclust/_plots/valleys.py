@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._extras import require
-from . import axes, label
+from . import GREY, axes, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from .._input.arrays import Floats
 
 _MOST_POINTS = 50_000
+# A cluster with fewer rows often shows no valley even to distant ones.
+_FEW_ROWS = 30
 
 
 def draw_valleys(
@@ -39,8 +41,16 @@ def draw_valleys(
     x, y = points[shown].T
     ax.scatter(x, y, size, palette[codes[shown]], alpha=0.6, linewidths=0, rasterized=True)
     centres = np.array([np.nanmedian(points[codes == k], axis=0) for k in range(len(names))])
-    for pair in joined:
-        ax.plot(*centres[list(pair)].T, color="black", linewidth=2)
+    sizes, faint = np.bincount(codes + 1)[1:], []
+    for pair in map(list, joined):
+        if sizes[pair].min() < _FEW_ROWS:
+            faint = ax.plot(*centres[pair].T, color=GREY, linewidth=0.8, linestyle=":")
+        else:
+            ax.plot(*centres[pair].T, color="black", linewidth=2)
+    if faint:
+        caveat = f"one has under {_FEW_ROWS} cells, which may be too few to show a valley"
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.09)}
+        ax.legend(faint, [caveat], frameon=False, fontsize="small", **place)
     for name, (x, y), colour in zip(names, centres, palette, strict=False):
         box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": colour}
         ax.text(x, y, label(name), ha="center", va="center", fontsize="small", bbox=box)
