@@ -53,7 +53,7 @@ def hypothesis(rng, X, k):
     return a, b, random_covariance(rng, q), features, U
 
 
-# Small data replay every row, long data their frontiers, and wide data their pairwise distances.
+# Small data replay every row, long data their near rows, and wide data their pairwise distances.
 SHAPES = [(12, 1), (20, 2), (40, 5), (600, 3), (50, 100)]
 
 
@@ -96,8 +96,12 @@ def test_labels_set_is_where_a_refit_returns_the_labels(shape, start, seed):
 
     assert_set_is(exact, selected)
     low, high = bounded.pvalue_bounds
-    assert low * (1 - 1e-6) <= exact.pvalue <= high * (1 + 1e-6)
-    assert high <= low * (1 + 1e-3)
+    if "comb" in bounded.note:
+        for tooth in bounded.truncation.mean(axis=1):
+            assert np.any((exact.truncation[:, 0] <= tooth) & (tooth <= exact.truncation[:, 1]))
+    else:
+        assert low * (1 - 1e-6) <= exact.pvalue <= high * (1 + 1e-6)
+    assert high <= low * (1 + 1e-3 if high >= 1e-10 else np.exp(-1e-3 * bounded.log_pvalue))
     assert exact.pvalue_bounds == (exact.pvalue, exact.pvalue)
     for start_t, end_t in np.clip(path.truncation, -1e4, 1e4):
         assert selected((start_t + end_t) / 2)

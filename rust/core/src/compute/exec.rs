@@ -1,10 +1,10 @@
-//! Threads, progress and cancelling.
+//! Threads, progress, cancelling and memory.
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long the caller spins for the last workers before it sleeps.
 const SPIN_TIME: Duration = Duration::from_micros(200);
 
+/// The system is asked whether it has room once for every so many bytes claimed.
+const CLAIM_INTERVAL: usize = 4 << 20;
+/// The room that must be left over, for the claims in between and what nobody claims.
+const HEADROOM: usize = 4 * CLAIM_INTERVAL;
+
 /// Called now and then on the calling thread with the units of progress made; false stops the work.
 pub type Poll<'a> = &'a (dyn Fn(usize) -> bool + Sync);
 
@@ -30,6 +35,7 @@ pub struct Exec<'a> {
     stopped: AtomicBool,
     in_parallel: AtomicBool,
     progress: AtomicUsize,
+    claimed: AtomicUsize,
 }
 
 impl<'a> Exec<'a> {
@@ -43,6 +49,7 @@ impl<'a> Exec<'a> {
             stopped: AtomicBool::new(false),
             in_parallel: AtomicBool::new(false),
             progress: AtomicUsize::new(0),
+            claimed: AtomicUsize::new(0),
         }
     }
 
@@ -70,6 +77,19 @@ impl<'a> Exec<'a> {
     /// Counts one unit of progress.
     pub fn advance(&self) {
         self.progress.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Call it before allocating: it fails where a refused allocation would abort the process.
+    pub fn claim(&self, bytes: usize) -> Result<()> {
+        let before = self.claimed.fetch_add(bytes, Ordering::Relaxed);
+        if before % CLAIM_INTERVAL + bytes >= CLAIM_INTERVAL {
+            let mut trial = Vec::<u8>::new();
+            trial
+                .try_reserve(bytes + HEADROOM)
+                .map_err(Error::OutOfMemory)?;
+            std::hint::black_box(trial);
+        }
+        Ok(())
     }
 
     /// Applies `task` to every item, and returns the results, or the first error, in item order.
@@ -145,6 +165,15 @@ impl<'a> Exec<'a> {
         });
         Ok(())
     }
+}
+
+/// The cell's value, made if need be. Threads may race to make it, so that none waits unstoppably.
+pub fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    if let Some(value) = cell.get() {
+        return Ok(value);
+    }
+    let value = make()?;
+    Ok(cell.get_or_init(|| value))
 }
 
 /// A range, cut into runs of `size`.

@@ -7,6 +7,9 @@ use fearless_simd::{f64x8, prelude::*};
 /// The lanes of a vector, and so the rows of a block.
 pub const LANES: usize = 8;
 
+/// One number for each row of a block.
+pub type Lanes = [f64; LANES];
+
 /// So few points of at least so many features are compared faster with the lanes across features.
 const MAX_SPARE_POINTS: usize = 3;
 const MIN_SPARE_FEATURES: usize = 32;

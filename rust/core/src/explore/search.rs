@@ -2,13 +2,17 @@
 //! could not move the p-value.
 
 use crate::Result;
-use crate::explore::selection::{Explorer, Goal, Truncation};
+use crate::compute::exec::Exec;
+use crate::explore::comb::Comb;
+use crate::explore::selection::{Explorer, Goal, Settings, Truncation};
 use crate::inference::Remark;
 use crate::inference::law::{Law, log_add, log_share};
 use crate::line::intervals::{Interval, IntervalSet};
 
 /// A sweep ends, and the masses are weighed again, once the log density has dropped this far.
 const SWEEP_DEPTH: f64 = 1.0;
+/// A probe follows its piece until the log density has dropped about this far.
+const STRIDE_DEPTH: f64 = 10.0;
 /// How far past a piece's end the next probe goes, as a share of the gap or of the law's scale.
 const OVERSTEP: f64 = 1e-7;
 /// In units of the data's radius: gaps below this are rounding error.
@@ -16,36 +20,79 @@ const RESOLUTION: f64 = 1e-13;
 /// In units of the data's radius: past this, rounding swamps the data, so the last piece goes on.
 pub const HORIZON: f64 = 1e5;
 
+/// Below this p-value, its bounds need agree only to `rtol` in its logarithm.
+const TINY_PVALUE: f64 = 1e-10;
 /// Small problems find the ends of intervals in full.
 const MIN_END_WORK: usize = 1_000_000;
+/// The most teeth of a comb that wait to be explored.
+const MAX_OPEN_TEETH: usize = 2000;
+/// In teeth from the outer bound's low end: pairs of points that should share a piece if no comb
+/// is to be used. The first measures pieces anywhere; the rest, those that lie before the set.
+const SOUNDINGS: [[f64; 2]; 6] = [
+    [0.25, 0.75],
+    [0.75, 3.0],
+    [3.0, 12.0],
+    [12.0, 14.0],
+    [64.0, 66.0],
+    [256.0, 258.0],
+];
 
 /// A stretch of the line on which a clustering takes one course.
+#[derive(Clone, Copy)]
 pub struct Piece {
     /// The stretch, which holds the probed offset.
     pub stretch: Interval,
     /// Whether the selection event holds on it.
     pub selected: bool,
+    /// 64 bits that stand for the course, unless the stretch was ruled out without a rerun.
+    pub path: Option<u64>,
+}
+
+impl Piece {
+    /// A piece, from its fields.
+    pub fn new(stretch: Interval, selected: bool, path: Option<u64>) -> Self {
+        Self {
+            stretch,
+            selected,
+            path,
+        }
+    }
 }
 
 /// A clustering that can be rerun anywhere on a line.
 pub trait Probe {
-    /// The piece at an offset.
-    fn probe(&mut self, offset: f64) -> Result<Piece>;
+    /// A set that holds the truncation set. Within `reach` of 0, it must not depend on where on
+    /// the line the data lie.
+    fn outer(&mut self, reach: f64) -> Result<IntervalSet>;
 
-    /// The work done so far, and the most that is allowed, in rows assigned.
-    fn work(&self) -> (usize, usize);
+    /// The piece at an offset, or a part of it. It need not be followed past `wanted`.
+    fn probe(&mut self, offset: f64, wanted: Interval) -> Result<Piece>;
+
+    /// The work done so far, in rows assigned.
+    fn work(&self) -> usize;
+
+    /// If a comb may be used, the standard errors in a unit of offset. Where the covariance is
+    /// `held_out`, that unit changes along the line, so they must be measured some other way.
+    fn comb_scale(&self, _held_out: bool) -> Option<f64> {
+        None
+    }
 }
 
 /// The state of a search along one line.
-pub struct Search<P> {
+pub struct Search<'a, P> {
     probe: P,
-    truncation: Truncation,
-    rtol: f64,
+    settings: Settings,
     unit: f64,
+    exec: &'a Exec<'a>,
+    truncation: Truncation,
+    comb: Option<Comb>,
+    budget: usize,
     /// The work at which the current search stops.
     limit: usize,
     /// Once intervals are sought: the work that the p-value took, and whether the end is the lower.
     interval: Option<(usize, bool)>,
+    /// The factor on the next stride. It grows while pieces outlast their strides.
+    haste: f64,
 }
 
 /// A stretch to explore, and the point to start from.
@@ -55,43 +102,134 @@ struct Target {
     start: f64,
 }
 
-impl<P: Probe> Search<P> {
-    /// Starts a search in `outer`, a set known to hold the truncation set. `unit` is the offset
-    /// that moves rows by about the data's radius.
-    pub fn new(probe: P, outer: &IntervalSet, rtol: f64, unit: f64) -> Result<Self> {
-        let mut search = Self {
-            limit: probe.work().1,
-            interval: None,
+impl<'a, P: Probe> Search<'a, P> {
+    /// A search that does at most `budget` work. `unit` is the offset that moves rows by about the
+    /// data's radius.
+    pub fn new(probe: P, settings: Settings, budget: usize, unit: f64, exec: &'a Exec) -> Self {
+        let (truncation, comb, interval) = Default::default();
+        Self {
             probe,
-            truncation: Truncation {
-                unknown: clip_to_horizon(outer, unit),
-                ..Truncation::default()
-            },
-            rtol,
+            settings,
             unit,
-        };
-        search.visit(0.0)?;
-        Ok(search)
+            exec,
+            truncation,
+            comb,
+            budget,
+            limit: budget,
+            interval,
+            haste: 1.0,
+        }
+    }
+
+    /// Finds the outer bound, decides on the comb, and visits the data's own piece.
+    fn begin(&mut self, law: &Law) -> Result<()> {
+        self.truncation.unknown = self.probe.outer(0.0)?;
+        let held_out = law.support().reach().is_finite();
+        if self.settings.rtol > 0.0
+            && let Some(scale) = self.probe.comb_scale(held_out)
+            && let Some(comb) = self.fit_comb(law, scale)?
+        {
+            self.try_comb(comb, law)?;
+        }
+        let stride = Interval::symmetric(self.stride(law, 0.0, law.statistic().signum()));
+        let wanted = self.comb.as_ref().map_or(stride, Comb::own_tooth);
+        self.visit(0.0, wanted).map(drop)
+    }
+
+    /// The comb for the outer bound, once that is settled wherever the comb looks at it.
+    fn fit_comb(&mut self, law: &Law, scale: f64) -> Result<Option<Comb>> {
+        loop {
+            let Some((comb, reach)) = Comb::new(&self.truncation.unknown, law.statistic(), scale)
+            else {
+                return Ok(None);
+            };
+            let outer = self.probe.outer(reach)?;
+            if outer == self.truncation.unknown {
+                return Ok(Some(comb));
+            }
+            self.truncation.unknown = outer;
+        }
+    }
+
+    /// Takes the comb if pieces are narrow beside its teeth. That is judged by whole reruns at
+    /// points that the outer bound fixes, so it does not depend on where the data lie.
+    fn try_comb(&mut self, comb: Comb, law: &Law) -> Result<()> {
+        let mut found = Vec::new();
+        for teeth in SOUNDINGS {
+            let [near, far] = teeth.map(|teeth| comb.sounding(teeth));
+            let stride = self.stride(law, near, (far - near).signum());
+            let piece = self.rerun(near, Interval::symmetric(stride).shifted(near))?;
+            let other = match piece.stretch.contains(far) {
+                true => piece,
+                false => self.rerun(far, Interval::new(far, far))?,
+            };
+            let differ = piece.path.zip(other.path).is_some_and(|(a, b)| a != b);
+            if differ && (found.is_empty() || !(piece.selected || other.selected)) {
+                self.truncation.uncombed = self.truncation.unknown.part_at(0.0);
+                self.truncation.remarks.insert(Remark::Comb);
+                self.comb = Some(comb);
+                return Ok(());
+            }
+            found.push((near, piece));
+            if piece.selected && other.path.is_some() {
+                break;
+            }
+        }
+        for (offset, piece) in found {
+            self.record(offset, &piece);
+        }
+        Ok(())
     }
 
     fn exhausted(&self) -> bool {
-        self.probe.work().0 >= self.limit
+        self.probe.work() >= self.limit
     }
 
     /// Gives each end of an interval about as much work as the p-value took. A distant end can
     /// call for far more, to narrow an interval that stays very wide.
     fn allow_for_end(&mut self, lower: bool) {
-        let (done, budget) = self.probe.work();
+        let done = self.probe.work();
         let (first, was_lower) = self.interval.unwrap_or((done, !lower));
         if lower != was_lower {
-            self.limit = budget.min(done.saturating_add(first.max(MIN_END_WORK)));
+            self.limit = self
+                .budget
+                .min(done.saturating_add(first.max(MIN_END_WORK)));
         }
         self.interval = Some((first, lower));
     }
 
+    /// How far to follow a piece from `start`, in the direction of `sign`.
+    fn stride(&self, law: &Law, start: f64, sign: f64) -> f64 {
+        if self.settings.rtol == 0.0 {
+            return f64::INFINITY;
+        }
+        let floor = law.log_density(start) - STRIDE_DEPTH;
+        let mut strides = (0..16).map(|quarterings| 4.0 / f64::from(1 << (2 * quarterings)));
+        let stride = strides.find(|stride| law.log_density(start + sign * 0.5 * stride) >= floor);
+        stride.unwrap_or(1e-9)
+    }
+
+    fn rerun(&mut self, offset: f64, wanted: Interval) -> Result<Piece> {
+        self.exec.check()?;
+        if self.settings.counts_reruns {
+            self.exec.advance();
+        }
+        self.probe.probe(offset, wanted)
+    }
+
     /// Probes an offset, records its piece, and returns the stretch that this settled.
-    fn visit(&mut self, offset: f64) -> Result<Interval> {
-        let piece = self.probe.probe(offset)?;
+    fn visit(&mut self, offset: f64, wanted: Interval) -> Result<Interval> {
+        let mut piece = self.rerun(offset, wanted)?;
+        if let Some(comb) = &self.comb {
+            let combed = comb.cut(&mut self.truncation.unknown, offset);
+            if piece.selected {
+                piece.stretch = piece.stretch.intersect(combed);
+            }
+        }
+        Ok(self.record(offset, &piece))
+    }
+
+    fn record(&mut self, offset: f64, piece: &Piece) -> Interval {
         let Truncation {
             inside, unknown, ..
         } = &mut self.truncation;
@@ -114,47 +252,69 @@ impl<P: Probe> Search<P> {
             unknown.within(stretch).for_each(|part| inside.insert(part));
         }
         unknown.remove(stretch);
-        Ok(stretch)
+        stretch
     }
 
-    /// Walks from the target's start towards the far end of its gap, while `worthwhile`.
-    fn sweep(&mut self, target: Target, worthwhile: impl Fn(f64) -> bool) -> Result<()> {
-        let Target { gap, start } = target;
+    /// Walks from the target's start towards the far end of its gap, while the law has mass there.
+    fn sweep(&mut self, Target { gap, start }: Target, law: &Law) -> Result<()> {
         let rightwards = start - gap.low <= gap.high - start || start == gap.low;
         let (sign, end) = if rightwards {
             (1.0, gap.high)
         } else {
             (-1.0, gap.low)
         };
+        let (stride, cutoff) = (
+            self.stride(law, start, sign),
+            law.log_density(start) - SWEEP_DEPTH,
+        );
         let mut edge = start;
         loop {
             let room = sign * (end - edge);
             let blur = RESOLUTION * (self.unit + edge.abs());
             let step = (OVERSTEP * room.min(self.unit).min(1.0)).max(2.0 * blur);
-            let stretch = self.visit(edge + sign * step.min(0.5 * room))?;
+            let offset = edge + sign * step.min(0.5 * room);
+            let goal = offset + sign * self.haste * stride;
+            let wanted = Interval::new(edge.min(goal), edge.max(goal)).intersect(gap);
+            let stretch = self.visit(offset, wanted)?;
+            self.haste = if stretch.contains(goal) {
+                4.0 * self.haste
+            } else {
+                1.0
+            };
             edge = if rightwards {
                 stretch.high
             } else {
                 stretch.low
             };
-            if !(gap.low < edge && edge < gap.high && worthwhile(edge)) || self.exhausted() {
+            let worthwhile = self.settings.rtol == 0.0 || law.log_density(edge) >= cutoff;
+            if !(gap.low < edge && edge < gap.high && worthwhile) || self.exhausted() {
                 return Ok(());
             }
         }
     }
 
-    /// Where to look next, or `None` once the bounds on the p-value are good enough.
-    fn next_target(&self, law: &Law, log_floor: f64) -> Option<Target> {
-        let Truncation {
-            inside, unknown, ..
-        } = &self.truncation;
+    /// The heaviest gaps of the tail and of the body, the more pressing first. There are none once
+    /// the bounds on the p-value are good enough.
+    fn next_targets(&self, law: &Law, log_floor: f64) -> [Option<Target>; 2] {
+        let (
+            Truncation {
+                inside, unknown, ..
+            },
+            rtol,
+        ) = (&self.truncation, self.settings.rtol);
+        let within_horizon = 0.5 * HORIZON * self.unit;
         let from = |gap: Interval, point: f64| Target {
             gap,
-            start: point.clamp(gap.low, gap.high),
+            start: point
+                .clamp(-within_horizon, within_horizon)
+                .clamp(gap.low, gap.high),
         };
-        if self.rtol == 0.0 {
+        if rtol == 0.0 {
             let targets = unknown.parts().iter().map(|gap| from(*gap, 0.0));
-            return targets.min_by(|a, b| a.start.abs().total_cmp(&b.start.abs()));
+            return [
+                targets.min_by(|a, b| a.start.abs().total_cmp(&b.start.abs())),
+                None,
+            ];
         }
         let weigh = |regions: &[Interval]| {
             let (mut total, mut most, mut heaviest) = (f64::NEG_INFINITY, f64::NEG_INFINITY, None);
@@ -172,42 +332,65 @@ impl<P: Probe> Search<P> {
         let (tail, body) = (law.log_tail_mass(inside), law.log_body_mass(inside));
         let upper = log_share(log_add(tail, open_tail), body);
         let lower = log_share(tail, log_add(body, open_body));
-        if upper - lower <= self.rtol.ln_1p() || upper < log_floor {
-            return None;
+        let tolerance = if upper < TINY_PVALUE.ln() {
+            -upper * rtol
+        } else {
+            rtol.ln_1p()
+        };
+        if upper - lower <= tolerance || upper < log_floor {
+            return [None, None];
         }
         let known = log_share(tail, body);
-        let gap = if upper - known > known - lower || known == f64::NEG_INFINITY {
-            tail_gap.or(body_gap)
+        let gaps = if upper - known > known - lower || known == f64::NEG_INFINITY {
+            [tail_gap, body_gap]
         } else {
-            body_gap.or(tail_gap)
+            [body_gap, tail_gap]
         };
-        gap.map(|gap| from(gap, law.mode()))
+        gaps.map(|gap| gap.map(|gap| from(gap, law.mode())))
+    }
+
+    /// Cuts the teeth out of any target that is still whole, and says whether there was one.
+    fn cut_teeth(&mut self, targets: [Option<Target>; 2]) -> bool {
+        let (Some(comb), unknown) = (&self.comb, &mut self.truncation.unknown) else {
+            return false;
+        };
+        targets.into_iter().flatten().any(|Target { gap, start }| {
+            comb.cut(unknown, start);
+            unknown.within(gap).next() != Some(gap)
+        })
     }
 }
 
-impl<P: Probe> Explorer for Search<P> {
+impl<P: Probe> Explorer for Search<'_, P> {
     fn refine(&mut self, law: &Law, goal: Goal) -> Result<bool> {
         let log_floor = match goal {
-            Goal::Pvalue => f64::NEG_INFINITY,
+            Goal::Pvalue => {
+                self.begin(law)?;
+                f64::NEG_INFINITY
+            }
             Goal::End { lower, log_floor } => {
                 self.allow_for_end(lower);
                 log_floor
             }
         };
         let mut learnt = false;
-        while let Some(target) = self.next_target(law, log_floor) {
-            if self.exhausted() {
-                self.truncation.remarks.insert(Remark::Exhausted);
-                break;
-            }
-            let cutoff = match self.rtol {
-                0.0 => f64::NEG_INFINITY,
-                _ => law.log_density(target.start) - SWEEP_DEPTH,
+        loop {
+            let targets = self.next_targets(law, log_floor);
+            let Some(target) = targets[0].or(targets[1]) else {
+                return Ok(learnt);
             };
-            self.sweep(target, |edge| law.log_density(edge) >= cutoff)?;
+            let crowded =
+                self.comb.is_some() && self.truncation.unknown.parts().len() > MAX_OPEN_TEETH;
+            // Cutting teeth takes no reruns, so it goes on when the budget has run out.
+            if crowded || !self.cut_teeth(targets) {
+                if crowded || self.exhausted() {
+                    self.truncation.remarks.insert(Remark::Exhausted);
+                    return Ok(learnt);
+                }
+                self.sweep(target, law)?;
+            }
             learnt = true;
         }
-        Ok(learnt)
     }
 
     fn truncation(&self) -> &Truncation {
@@ -215,14 +398,8 @@ impl<P: Probe> Explorer for Search<P> {
     }
 }
 
-/// The set as far as the horizon, and from there on as it is at the horizon.
-pub fn clip_to_horizon(set: &IntervalSet, unit: f64) -> IntervalSet {
-    let parts = set.parts().iter();
-    parts.map(|part| to_horizon(*part, unit)).collect()
-}
-
 /// The interval with each end past the horizon moved to infinity.
-fn to_horizon(interval: Interval, unit: f64) -> Interval {
+pub fn to_horizon(interval: Interval, unit: f64) -> Interval {
     let extend = |end: f64| {
         if end.abs() < HORIZON * unit {
             return end;
@@ -230,52 +407,4 @@ fn to_horizon(interval: Interval, unit: f64) -> Interval {
         f64::INFINITY.copysign(end)
     };
     Interval::new(extend(interval.low), extend(interval.high))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Pieces 0.1 wide, of which every third is not selected.
-    struct Comb(usize, usize);
-
-    impl Probe for Comb {
-        fn probe(&mut self, offset: f64) -> Result<Piece> {
-            self.0 += 1;
-            let cell = (offset * 10.0).round();
-            Ok(Piece {
-                stretch: Interval::new((cell - 0.5) / 10.0, (cell + 0.5) / 10.0),
-                selected: cell.rem_euclid(3.0) != 1.0,
-            })
-        }
-
-        fn work(&self) -> (usize, usize) {
-            (self.0, self.1)
-        }
-    }
-
-    #[test]
-    fn bounds_hold_the_exact_pvalue_whenever_the_search_stops() {
-        for law in [Law::new(-2.0, 1, None), Law::new(9.0, 4, Some(30.0))] {
-            let explore = |rtol, budget| {
-                let outer = Interval::new(-9.0, 12.0).into();
-                let mut search = Search::new(Comb(0, budget), &outer, rtol, 1.0).unwrap();
-                search.refine(&law, Goal::Pvalue).unwrap();
-                search.truncation
-            };
-            let all = explore(0.0, 1000);
-            assert!(all.unknown.parts().is_empty());
-            let exact = law.log_pvalue(&all.inside, &all.inside);
-            for budget in [1, 5, 30, 1000] {
-                let found = explore(1e-3, budget);
-                let (lower, upper) = found.log_pvalue_bounds(&law);
-                assert!(lower <= exact + 1e-12 && exact <= upper + 1e-12);
-                assert_eq!(
-                    found.remarks.contains(&Remark::Exhausted),
-                    upper - lower > 1e-3
-                );
-                assert!(!found.unknown.parts().is_empty());
-            }
-        }
-    }
 }

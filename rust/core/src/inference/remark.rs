@@ -55,8 +55,8 @@ impl fmt::Display for Remark {
                 "the search used up its budget, so p is a valid but loose upper bound: raise budget="
             }
             Self::Comb => {
-                "the search used a comb, which keeps p valid but moves it by up to a quarter: \
-                 rtol=0 turns that off"
+                "the search used a comb, which keeps p valid but adds some noise to it: rtol=0 \
+                 turns that off"
             }
             Self::NotConverged => "the fit did not converge, so the test conditions on its path",
             Self::Collinear { df, tested } => {

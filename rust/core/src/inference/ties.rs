@@ -62,7 +62,8 @@ impl Ties {
     /// Whether the statistic is on an edge of its set. That has probability 0 under the model, and
     /// its p-value, 0 or 1 by the order of the rows, would mean nothing.
     pub fn on_edge(self, truncation: &Truncation, line: Line) -> bool {
-        let Some(stretch) = truncation.possible().part_at(0.0) else {
+        let Some(stretch) = (truncation.uncombed).or_else(|| truncation.possible().part_at(0.0))
+        else {
             return true;
         };
         let width = stretch.high - stretch.low;

@@ -2,7 +2,7 @@
 
 use crate::inference::Remarks;
 use crate::inference::law::Law;
-use crate::line::intervals::IntervalSet;
+use crate::line::intervals::{Interval, IntervalSet};
 
 /// What is known of the truncation set, in offsets from the observed statistic.
 #[derive(Clone, Debug, Default)]
@@ -11,6 +11,8 @@ pub struct Truncation {
     pub inside: IntervalSet,
     /// Not explored.
     pub unknown: IntervalSet,
+    /// If the set was cut down to a comb, the stretch of its outer bound that holds the statistic.
+    pub uncombed: Option<Interval>,
     /// The standard error of the last refined p-value as a share of it, if the set is an estimate.
     pub relative_error: Option<f64>,
     /// What the search has to tell the user. Those made for the p-value are shown.

@@ -4,10 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{f64x8, prelude::*, u32x8};
 
-use super::judge::Slide;
-use crate::Result;
-use crate::compute::data::Data;
-use crate::compute::kernels::{LANES, Panel};
+use crate::compute::kernels::{self, LANES};
 
 /// Distances are inflated by this much per index, so that ties go to the lowest index even when
 /// rounding differs. The rule stays a quadratic inequality along a line.
@@ -19,7 +16,7 @@ pub fn tie_weight(centre: usize) -> f64 {
     1.0 + TIE * centre as f64
 }
 
-/// Some rows, in increasing order.
+/// Some rows.
 #[derive(Clone)]
 pub enum Rows<'a> {
     Span(Range<usize>),
@@ -31,6 +28,18 @@ pub enum Rows<'a> {
 pub struct Block {
     pub rows: [u32; LANES],
     pub count: usize,
+    consecutive: bool,
+}
+
+impl Block {
+    /// The rows' entries of `values`.
+    #[inline(always)]
+    pub fn gather<S: Simd>(&self, simd: S, values: &[f64]) -> f64x8<S> {
+        if self.consecutive {
+            return f64x8::from_slice(simd, &values[self.rows[0] as usize..][..LANES]);
+        }
+        f64x8::from_fn(simd, |lane| values[self.rows[lane] as usize])
+    }
 }
 
 impl Rows<'_> {
@@ -78,80 +87,11 @@ impl Rows<'_> {
                 }
             }
         }
-        Block { rows, count }
-    }
-
-    /// Writes the rows' entries of `values` to every `stride`-th vector of `out`, block by block.
-    #[inline(always)]
-    pub fn gather(&self, values: &[f64], out: &mut [[f64; LANES]], stride: usize) {
-        let mut done = 0;
-        if let Self::Span(span) = self {
-            for lanes in values[span.clone()].as_chunks().0 {
-                out[done * stride] = *lanes;
-                done += 1;
-            }
-        }
-        for index in done..self.len().div_ceil(LANES) {
-            for (lane, row) in out[index * stride]
-                .iter_mut()
-                .zip(self.block(index * LANES).rows)
-            {
-                *lane = values[row as usize];
-            }
-        }
-    }
-}
-
-/// Centres, in either of the forms that give their squared distances to rows.
-pub enum Centres<'a> {
-    /// Their coordinates.
-    Points(&'a Panel),
-    /// Their squared distance to every row.
-    Columns(Vec<&'a [f64]>),
-}
-
-impl<'a> Centres<'a> {
-    /// Rows of the data as centres, from stored distances if the slide has them.
-    pub fn of_rows(
-        data: &Data,
-        slide: Option<&'a Slide>,
-        rows: &[usize],
-        panel: &'a mut Panel,
-    ) -> Result<Self> {
-        if let Some((slide, pairs)) = slide.and_then(|slide| Some((slide, slide.pairs?))) {
-            let columns = rows.iter().map(|row| pairs.column(slide, *row));
-            return Ok(Self::Columns(columns.collect::<Result<_>>()?));
-        }
-        if let Some(slide) = slide
-            && let Some(columns) = slide.landmarks.columns(slide, rows)?
-        {
-            return Ok(Self::Columns(columns));
-        }
-        panel.reset(rows.iter().map(|row| data.row(*row)), data.features());
-        Ok(Self::Points(panel))
-    }
-
-    /// Writes each block's squared distances to the centres, starting at every `stride`-th vector.
-    #[inline(always)]
-    pub fn fill<S: Simd>(
-        &self,
-        simd: S,
-        data: &Data,
-        rows: &Rows,
-        out: &mut [[f64; LANES]],
-        stride: usize,
-    ) {
-        match self {
-            Self::Points(panel) => {
-                for (first, out) in (0..rows.len()).step_by(LANES).zip(out.chunks_mut(stride)) {
-                    panel.squared_distances(simd, data.block(&rows.block(first).rows), out);
-                }
-            }
-            Self::Columns(columns) => {
-                for (centre, column) in columns.iter().enumerate() {
-                    rows.gather(column, &mut out[centre..], stride);
-                }
-            }
+        let consecutive = count == LANES && matches!(self, Self::Span(_));
+        Block {
+            rows,
+            count,
+            consecutive,
         }
     }
 }
@@ -196,14 +136,14 @@ pub fn select_below<S: Simd>(
     positions: &mut Vec<u32>,
 ) {
     /// Output is staged in batches, so that it is written without branches or zeroing.
-    const BATCH: usize = 32 * LANES;
+    const STAGED: usize = 32 * LANES;
     positions.clear();
-    let mut staged = [0; BATCH + LANES];
+    let mut staged = [0; STAGED + LANES];
     let mut indices = u32x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7]) + first as u32;
-    for batch in values.chunks(BATCH) {
+    for batch in values.chunks(STAGED) {
         let mut count = 0;
         for values in batch.chunks(LANES) {
-            let below = crate::compute::kernels::load(simd, values, f64::NAN).simd_lt(limit);
+            let below = kernels::load(simd, values, f64::NAN).simd_lt(limit);
             let bits = below.to_bitmask();
             let kept = indices.compress(SimdMask::from_bitmask(simd, bits));
             kept.store_slice(&mut staged[count..count + LANES]);

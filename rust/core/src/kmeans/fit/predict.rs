@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView2, s};
 
-use super::KMeans;
+use super::Fit;
 use super::blocks;
 use crate::compute::data;
 use crate::compute::exec::Exec;
@@ -12,7 +12,7 @@ use crate::{Error, Result, vectorized};
 /// Rows are converted in batches that stay in the cache.
 const BATCH_VALUES: usize = 4096;
 
-impl KMeans {
+impl Fit {
     /// The label of the nearest centre to each row, with ties broken as in the fit.
     pub fn predict<T>(&self, matrix: ArrayView2<T>, exec: &Exec) -> Result<Vec<i64>>
     where

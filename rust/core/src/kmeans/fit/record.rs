@@ -1,16 +1,6 @@
-//! The record of one run of Lloyd's algorithm, from which tests replay it.
+//! The record of one run of Lloyd's algorithm.
 
-use std::borrow::Cow;
-use std::sync::OnceLock;
-
-use super::frontier::{Frontier, cached};
-use super::pairs;
-use crate::Result;
-use crate::compute::data::Data;
-use crate::compute::exec::Exec;
-
-/// The labels of every step are kept, once asked for, up to this many rows.
-const MAX_KEPT_LABELS: usize = 1 << 15;
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// A row that changes cluster.
 #[derive(Clone, Copy)]
@@ -31,13 +21,20 @@ impl Members {
     /// A cluster of one row. The fingerprint is SplitMix64's mixing of its index.
     #[inline(always)]
     pub fn of(row: u32) -> Self {
-        let mut bits = (u64::from(row) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mut bits = (u64::from(row) + 1).wrapping_mul(GOLDEN);
         bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         Self {
             size: 1,
             fingerprint: bits ^ (bits >> 31),
         }
+    }
+
+    /// 64 bits that stand for some clusters, in their order.
+    pub fn digest(clusters: impl IntoIterator<Item = Self>, start: u64) -> u64 {
+        let mix =
+            |bits: u64, next: Self| (bits.rotate_left(23) ^ next.fingerprint).wrapping_mul(GOLDEN);
+        clusters.into_iter().fold(start, mix)
     }
 
     /// Adds other rows, or with `sign` −1 takes them away.
@@ -74,27 +71,35 @@ pub struct Step {
     pub moves: Vec<Move>,
     /// The rows that it gave to emptied clusters.
     pub refills: Vec<Move>,
-    pub frontier: Frontier,
-    labels: OnceLock<Vec<u32>>,
-    columns: OnceLock<Vec<f64>>,
+    pub near: NearRows,
 }
 
-impl Step {
-    pub fn new(
-        (members, means): (Vec<Members>, Vec<f64>),
-        moves: Vec<Move>,
-        refills: Vec<Move>,
-        frontier: Frontier,
-    ) -> Self {
-        Self {
-            members,
-            means,
-            moves,
-            refills,
-            frontier,
-            labels: OnceLock::new(),
-            columns: OnceLock::new(),
-        }
+/// Every row with less slack than a floor: the only ones that a small change can relabel.
+#[derive(Default)]
+pub struct NearRows {
+    pub floor: f64,
+    pub rows: Vec<u32>,
+    pub labels: Vec<u32>,
+    pub slacks: Vec<f64>,
+}
+
+impl NearRows {
+    /// How many of `rows` a fit records: none where going over all is as cheap.
+    pub fn target_size(rows: usize) -> usize {
+        if rows < 256 { 0 } else { 8 * rows.isqrt() }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, row: u32, label: u32, slack: f64) {
+        self.rows.push(row);
+        self.labels.push(label);
+        self.slacks.push(slack);
+    }
+
+    pub fn append(&mut self, mut later: Self) {
+        self.rows.append(&mut later.rows);
+        self.labels.append(&mut later.labels);
+        self.slacks.append(&mut later.slacks);
     }
 }
 
@@ -118,33 +123,27 @@ impl Run {
         (step.checked_sub(1)).map_or(&self.start, |before| &self.steps[before].means)
     }
 
-    /// The labels after a step.
-    pub fn labels_after(&self, step: usize) -> Cow<'_, [u32]> {
-        let rewind = || {
-            let mut labels = self.labels.clone();
-            for moved in self.steps[step + 1..]
-                .iter()
-                .rev()
-                .flat_map(|step| &step.moves)
-            {
-                labels[moved.row as usize] = moved.from;
-            }
-            labels
-        };
-        if step == self.last() {
-            Cow::Borrowed(&self.labels)
-        } else if self.labels.len() <= MAX_KEPT_LABELS {
-            Cow::Borrowed(self.steps[step].labels.get_or_init(rewind))
-        } else {
-            Cow::Owned(rewind())
-        }
+    /// The clusters that it ends with.
+    pub fn clusters(&self) -> &[Members] {
+        &self.steps[self.last()].members
     }
 
-    /// The squared distances from each centre of a step to every row.
-    pub fn columns(&self, data: &Data, step: usize, exec: &Exec) -> Result<&[f64]> {
-        let centres = self.centres(step).chunks(data.features());
-        Ok(cached(&self.steps[step].columns, || {
-            pairs::columns(data, centres, exec)
-        })?)
+    /// The sum of squares within those clusters, which is below the inertia until it converges.
+    pub fn squares(&self) -> f64 {
+        let (last, centres) = (&self.steps[self.last()], self.centres(self.last()));
+        let features = centres.len() / last.members.len();
+        let size = |index: usize| last.members[index / features].size as f64;
+        let excess = |index: usize| size(index) * (last.means[index] - centres[index]).powi(2);
+        (0..centres.len()).fold(self.inertia, |squares, index| squares - excess(index))
+    }
+
+    /// The labels after a step.
+    pub fn labels_after(&self, step: usize) -> Vec<u32> {
+        let mut labels = self.labels.clone();
+        let later = self.steps[step + 1..].iter().rev();
+        for moved in later.flat_map(|step| &step.moves) {
+            labels[moved.row as usize] = moved.from;
+        }
+        labels
     }
 }

@@ -3,8 +3,7 @@
 use fearless_simd::Simd;
 
 use super::blocks::{self, Rows};
-use super::frontier::Frontier;
-use super::run::{Members, Move, Run, Step};
+use super::record::{Members, Move, NearRows, Run, Step};
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
 use crate::compute::kernels::{self, LANES, Panel};
@@ -14,13 +13,14 @@ use crate::{Result, vectorized};
 /// Runs from the K × q centres `start` until the labels repeat, or for `max_iter` moves of them.
 pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result<Run> {
     let (rows, features) = (data.rows(), data.features());
-    let (clusters, wanted) = (start.len() / features, Frontier::target_size(rows) as f64);
+    let (clusters, wanted) = (start.len() / features, NearRows::target_size(rows) as f64);
+    exec.claim(24 * rows)?;
     let mut labels = vec![NOISE; rows];
     // A row is due again once the centres' total drift reaches its deadline.
     let mut deadlines = vec![0.0; rows];
     let (mut drift, mut floor) = (0.0, 0.1 * data.radius() * wanted / rows as f64);
     let (mut totals, mut visited) = (Tally::new(clusters, features), rows);
-    let (mut steps, mut shifts) = (Vec::<Step>::new(), Vec::new());
+    let mut steps = Vec::<Step>::new();
     let converged = loop {
         let centres = steps.last().map_or(&start, |step| &step.means);
         let pass = Pass {
@@ -34,28 +34,24 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
         let size = data.chunk_rows();
         let chunks = labels.chunks_mut(size).zip(deadlines.chunks_mut(size));
         let work = visited * (features + 8) * clusters.next_multiple_of(LANES) + 8 * rows;
-        let parts = exec.map(chunks.enumerate(), work, |(index, (labels, deadlines))| {
-            Ok(vectorized!(simd => pass.assign(simd, index * size, labels, deadlines)))
+        let parts = exec.map(chunks.enumerate(), work, |(index, chunk)| {
+            Ok(vectorized!(simd => pass.assign(simd, index * size, chunk)))
         })?;
-        let (mut moves, mut frontier) = (Vec::new(), Frontier::default());
+        let (mut moves, mut near) = (Vec::new(), NearRows::default());
         visited = 0;
         for mut part in parts {
             if pass.first || !part.moves.is_empty() {
                 totals.merge(&part.tally);
             }
             moves.append(&mut part.moves);
-            frontier.append(part.frontier);
+            near.append(part.near);
             visited += part.visited;
         }
         let mut refills = Vec::new();
         if totals.members.iter().any(|members| members.size == 0) {
             let distances = own_distances(data, centres, &labels, exec, |all| all)?.concat();
-            refills = refill(
-                &mut labels,
-                &mut totals.members.clone(),
-                &distances,
-                |_, _| (),
-            );
+            let mut members = totals.members.clone();
+            refills = refill(&mut labels, &mut members, &distances, |_, _| ());
             for moved in &refills {
                 vectorized!(simd => totals.shift(simd, data, *moved));
                 deadlines[moved.row as usize] = 0.0;
@@ -66,22 +62,22 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
                 }
             }
         } else {
-            frontier.floor = floor;
+            near.floor = floor;
         }
-        floor *= (wanted / (frontier.rows.len() + 1) as f64).clamp(0.1, 4.0);
+        floor *= (wanted / (near.rows.len() + 1) as f64).clamp(0.1, 4.0);
         floor = floor.min(data.radius());
         let means = totals.means();
-        find_shifts(centres, &means, features, &mut shifts);
-        drift += slack_used(&shifts);
-        let repeated = steps
-            .last()
-            .is_some_and(|step| step.members == totals.members);
-        steps.push(Step::new(
-            (totals.members.clone(), means),
+        let pairs = centres.chunks(features).zip(means.chunks(features));
+        drift += slack_used(pairs);
+        exec.claim(32 * (near.rows.len() + moves.len()) + 8 * means.len())?;
+        let repeated = steps.last().map(|step| &step.members) == Some(&totals.members);
+        steps.push(Step {
+            members: totals.members.clone(),
+            means,
             moves,
             refills,
-            frontier,
-        ));
+            near,
+        });
         if repeated || steps.len() > max_iter {
             break repeated;
         }
@@ -125,19 +121,15 @@ pub fn refill(
     refills
 }
 
-/// Sets `shifts` to the distance that each centre moved.
-pub fn find_shifts(before: &[f64], after: &[f64], features: usize, shifts: &mut Vec<f64>) {
-    shifts.clear();
-    vectorized!(simd => for (before, after) in before.chunks(features).zip(after.chunks(features)) {
-        shifts.push(kernels::squared_distance(simd, before, after).sqrt());
+/// The most slack that a row loses when each centre moves from the first of a pair to the second:
+/// the two longest moves.
+pub fn slack_used<'a>(pairs: impl Iterator<Item = (&'a [f64], &'a [f64])>) -> f64 {
+    let (mut largest, mut second) = (0.0_f64, 0.0_f64);
+    vectorized!(simd => for (before, after) in pairs {
+        let shift = kernels::squared_distance(simd, before, after);
+        (largest, second) = (largest.max(shift), second.max(largest.min(shift)));
     });
-}
-
-/// The most slack that any row loses to those shifts: the two largest.
-pub fn slack_used(shifts: &[f64]) -> f64 {
-    let top = |(a, b): (f64, f64), shift: &f64| (a.max(*shift), b.max(a.min(*shift)));
-    let (largest, second) = shifts.iter().fold((0.0, 0.0), top);
-    largest + second
+    largest.sqrt() + second.sqrt()
 }
 
 /// What `summarise` makes of each chunk's squared distances from rows to their own centres.
@@ -214,23 +206,20 @@ struct Pass<'a> {
     floor: f64,
 }
 
+/// The labels and deadlines of some rows.
+type Chunk<'a> = (&'a mut [u32], &'a mut [f64]);
+
 /// What a step did to one chunk of rows.
 struct Part {
     tally: Tally,
     moves: Vec<Move>,
-    frontier: Frontier,
+    near: NearRows,
     visited: usize,
 }
 
 impl Pass<'_> {
     #[inline(always)]
-    fn assign<S: Simd>(
-        &self,
-        simd: S,
-        start: usize,
-        labels: &mut [u32],
-        deadlines: &mut [f64],
-    ) -> Part {
+    fn assign<S: Simd>(&self, simd: S, start: usize, (labels, deadlines): Chunk) -> Part {
         let mut due = Vec::new();
         let rows = if self.first {
             Rows::Span(start..start + labels.len())
@@ -243,7 +232,7 @@ impl Pass<'_> {
         let mut part = Part {
             tally: Tally::new(self.clusters, self.data.features()),
             moves: Vec::new(),
-            frontier: Frontier::default(),
+            near: NearRows::default(),
             visited: rows.len(),
         };
         let mut distances = vec![[0.0; LANES]; self.clusters];
@@ -262,7 +251,7 @@ impl Pass<'_> {
                     part.tally.shift(simd, self.data, Move { row, from, to });
                 }
                 if slack < self.floor {
-                    part.frontier.push(row, to, slack);
+                    part.near.push(row, to, slack);
                 }
             }
         }

@@ -1,0 +1,141 @@
+//! The comb: conditioning on a little more, so that a search needs few reruns however narrow the
+//! pieces are.
+//!
+//! The line is cut into thin cells, and the test conditions on the number of the statistic's cell
+//! modulo [`CELLS`]. The cells that remain are the teeth. Where the cells lie depends on the outer
+//! bound and the null law alone, and never on the statistic, so the test stays exact.
+//!
+//! Teeth are spaced by depth: how far (|t| + 1)² / 2, which is about minus the log of the normal
+//! tail, has risen from its least value on the outer bound.
+
+use crate::line::intervals::{Interval, IntervalSet};
+
+/// The cells from one tooth to the next: so many that a tooth nearly always lies in one piece.
+const CELLS: f64 = 65_536.0;
+/// The depth between teeth, where the law has its mass.
+const SPACING: f64 = 0.5;
+/// Past this depth, the spacing grows as its square root: there the p-value is small, and only its
+/// order is read.
+const EVEN_DEPTH: f64 = 2.25;
+/// An outer bound with fewer teeth than this within [`SHALLOW`] gets a finer comb.
+const MIN_TEETH: f64 = 8.0;
+const SHALLOW: f64 = 9.0;
+/// The teeth that are cut at a time, on each side of a point.
+const TEETH_PER_CUT: i32 = 6;
+/// Past this, rounding would blur the teeth.
+const MAX_LEVEL: f64 = 1e8;
+
+/// The teeth on one line.
+pub struct Comb {
+    statistic: f64,
+    /// The standard errors in a unit of offset.
+    scale: f64,
+    /// The level of depth 0.
+    floor: f64,
+    /// The factor on the number of teeth.
+    fineness: f64,
+    /// The sign of t on which most of the shallow outer bound lies.
+    side: f64,
+}
+
+impl Comb {
+    /// The comb for an outer bound, and the distance from the statistic within which that bound
+    /// decided it.
+    pub fn new(outer: &IntervalSet, statistic: f64, scale: f64) -> Option<(Self, f64)> {
+        let mut comb = Self {
+            statistic,
+            scale,
+            floor: 0.0,
+            fineness: 1.0,
+            side: 1.0,
+        };
+        let nearest = outer
+            .parts()
+            .iter()
+            .map(|part| (-statistic).clamp(part.low, part.high));
+        comb.floor = nearest
+            .map(|offset| comb.level(offset))
+            .reduce(f64::min)
+            .filter(|floor| *floor < MAX_LEVEL)?;
+        let (mut lengths, mut reach) = ([0.0; 2], 0.0_f64);
+        let deepest = comb.offset_at(teeth_within(SHALLOW)) + statistic;
+        for (length, low) in lengths.iter_mut().zip([-deepest, 0.0]) {
+            let window = Interval::new(low, low + deepest).shifted(-statistic);
+            for part in outer.within(window) {
+                *length += comb.teeth_to(part.high) - comb.teeth_to(part.low);
+                reach = reach.max(part.reach());
+            }
+        }
+        comb.fineness = (MIN_TEETH / (lengths[0] + lengths[1])).max(1.0);
+        comb.side = if lengths[0] > lengths[1] { -1.0 } else { 1.0 };
+        (comb.fineness < MAX_LEVEL).then_some((comb, reach))
+    }
+
+    /// The offset that lies some teeth from depth 0, whatever the statistic is.
+    pub fn sounding(&self, teeth: f64) -> f64 {
+        self.offset_at(self.side * teeth)
+    }
+
+    /// The tooth that holds the statistic.
+    pub fn own_tooth(&self) -> Interval {
+        self.tooth(0.0)
+    }
+
+    /// Leaves only the teeth of a set around an offset, and returns how far that goes.
+    pub fn cut(&self, set: &mut IntervalSet, offset: f64) -> Interval {
+        let middle = (self.teeth_to(offset) - self.teeth_to(0.0)).round();
+        let first = self.tooth(middle - f64::from(TEETH_PER_CUT));
+        let mut last = first;
+        for step in 1 - TEETH_PER_CUT..=TEETH_PER_CUT {
+            let next = self.tooth(middle + f64::from(step));
+            set.remove(Interval::new(last.high, next.low));
+            last = next;
+        }
+        first.hull(last)
+    }
+
+    /// The tooth that is `number` teeth above the statistic's own.
+    fn tooth(&self, number: f64) -> Interval {
+        let low = (self.teeth_to(0.0) * CELLS).floor() / CELLS + number;
+        // A tooth that ends at depth 0 keeps its side.
+        let [low, high] =
+            [low, (low + 1.0 / CELLS).copysign(low)].map(|teeth| self.offset_at(teeth));
+        if number == 0.0 {
+            Interval::new(low.min(0.0), high.max(0.0))
+        } else {
+            Interval::new(low, high)
+        }
+    }
+
+    fn level(&self, offset: f64) -> f64 {
+        0.5 * ((self.statistic + offset).abs() * self.scale + 1.0).powi(2)
+    }
+
+    /// The teeth from depth 0 to an offset, with the sign of t.
+    fn teeth_to(&self, offset: f64) -> f64 {
+        let teeth = self.fineness * teeth_within((self.level(offset) - self.floor).max(0.0));
+        teeth.copysign(self.statistic + offset)
+    }
+
+    /// The inverse of `teeth_to`.
+    fn offset_at(&self, teeth: f64) -> f64 {
+        let even = teeth.abs() / self.fineness * SPACING;
+        let depth = if even > EVEN_DEPTH {
+            (even + EVEN_DEPTH).powi(2) / (4.0 * EVEN_DEPTH)
+        } else {
+            even
+        };
+        let size = ((2.0 * (self.floor + depth)).sqrt() - 1.0) / self.scale;
+        size.copysign(teeth) - self.statistic
+    }
+}
+
+/// The teeth from depth 0 to some depth.
+fn teeth_within(depth: f64) -> f64 {
+    let even = if depth > EVEN_DEPTH {
+        2.0 * (EVEN_DEPTH * depth).sqrt() - EVEN_DEPTH
+    } else {
+        depth
+    };
+    even / SPACING
+}

@@ -1,0 +1,75 @@
+//! The near rows of a recorded step in order of slack, so that any change needs only the first few.
+
+use std::slice::Chunks;
+
+use super::pages::Pages;
+use crate::compute::data::Data;
+use crate::compute::exec::Exec;
+use crate::compute::kernels::{LANES, Panel};
+use crate::kmeans::fit::blocks::{self, Rows};
+use crate::kmeans::fit::record::NearRows;
+use crate::{Result, vectorized};
+
+/// Every row with less slack than a floor.
+pub struct Band {
+    pub floor: f64,
+    pub rows: Vec<u32>,
+    /// Their recorded labels.
+    pub labels: Vec<u32>,
+    slacks: Vec<f64>,
+    pub pages: Pages,
+}
+
+impl Band {
+    /// The nearest `size` of some rows.
+    pub(super) fn nearest(near: &NearRows, size: usize, exec: &Exec) -> Result<Self> {
+        exec.claim(32 * near.rows.len())?;
+        // The bits of a number that is not negative sort as it does.
+        let bits = |slack: &f64| slack.max(0.0).abs().to_bits();
+        let mut order: Vec<_> = near.slacks.iter().map(bits).zip(0..).collect();
+        let mut floor = near.floor;
+        if size < order.len() {
+            floor = f64::from_bits(order.select_nth_unstable(size).1.0);
+            order.truncate(size);
+        }
+        order.sort_unstable_by_key(|(bits, _)| *bits);
+        Ok(Self {
+            floor,
+            rows: order.iter().map(|(_, at)| near.rows[*at]).collect(),
+            labels: order.iter().map(|(_, at)| near.labels[*at]).collect(),
+            slacks: order.iter().map(|key| f64::from_bits(key.0)).collect(),
+            pages: Pages::new(order.len()),
+        })
+    }
+
+    /// How many rows have up to some slack.
+    pub fn count(&self, slack: f64) -> usize {
+        self.slacks.partition_point(|own| *own <= slack)
+    }
+
+    /// The least slack of any row but the first `count`.
+    pub fn slack_after(&self, count: usize) -> f64 {
+        self.slacks.get(count).copied().unwrap_or(self.floor)
+    }
+}
+
+/// The rows with less slack than `floor` among some centres.
+pub fn below(data: &Data, centres: Chunks<f64>, floor: f64, exec: &Exec) -> Result<NearRows> {
+    let (clusters, panel) = (centres.len(), Panel::new(centres, data.features()));
+    let parts = exec.map(data.chunks(), LANES * data.values().len(), |chunk| {
+        let (rows, mut near) = (Rows::Span(chunk), NearRows::default());
+        let mut distances = vec![[0.0; LANES]; clusters];
+        vectorized!(simd => for first in (0..rows.len()).step_by(LANES) {
+            let block = rows.block(first);
+            panel.squared_distances(simd, data.block(&block.rows), &mut distances);
+            let (labels, slacks) = blocks::nearest(simd, &distances);
+            for lane in (0..block.count).filter(|lane| slacks[*lane] < floor) {
+                near.push(block.rows[lane], labels[lane], slacks[lane]);
+            }
+        });
+        exec.claim(32 * near.rows.len()).map(|()| near)
+    })?;
+    let mut near = NearRows::default();
+    parts.into_iter().for_each(|part| near.append(part));
+    Ok(NearRows { floor, ..near })
+}

@@ -1,0 +1,82 @@
+//! The means of clusters after some rows have changed sides.
+
+use std::sync::Arc;
+
+use super::slide::Slide;
+use crate::compute::kernels;
+use crate::kmeans::centre::{self, Centre, Centres};
+use crate::kmeans::fit::blocks::Rows;
+use crate::kmeans::fit::record::{Members, Move};
+use crate::{Result, vectorized};
+
+/// The rows whose labels differ from their `old` ones.
+pub fn moves(rows: &Rows, old: &[u32], new: &[u32]) -> Vec<Move> {
+    let mut moves = Vec::new();
+    vectorized!(_ => for (index, (old, new)) in old.chunks(64).zip(new.chunks(64)).enumerate() {
+        let pairs = old.iter().zip(new).enumerate();
+        let mut changed = pairs.fold(0, |bits, (lane, (a, b))| bits | u64::from(a != b) << lane);
+        while changed != 0 {
+            let lane = changed.trailing_zeros() as usize;
+            let (row, from, to) = (rows.get(index * 64 + lane), old[lane], new[lane]);
+            moves.push(Move { row, from, to });
+            changed &= changed - 1;
+        }
+    });
+    moves
+}
+
+/// The means after some moves, or `None` if those empty a cluster. A cluster that is as
+/// `recorded` gets the recorded mean, so that the replay at the data rounds as the fit did.
+pub fn after<'a>(
+    slide: &Slide,
+    before: &Centres<'a>,
+    moves: &[Move],
+    recorded: &Centres<'a>,
+) -> Result<Option<Centres<'a>>> {
+    let mut members: Vec<_> = centre::members(before).collect();
+    moves.iter().for_each(|moved| moved.apply(&mut members));
+    if members.iter().any(|members| members.size == 0) {
+        return Ok(None);
+    }
+    let mut means = Vec::with_capacity(members.len());
+    for (k, members) in members.into_iter().enumerate() {
+        let mut known = [&recorded[k], &before[k]].into_iter();
+        means.push(match known.find(|known| known.members == members) {
+            Some(known) => Arc::clone(known),
+            None => mean(slide, (k, &before[k]), members, moves)?,
+        });
+    }
+    Ok(Some(means))
+}
+
+/// The mean of one cluster, which the moves bring to these `members`.
+fn mean<'a>(
+    slide: &Slide,
+    (cluster, before): (usize, &Centre),
+    members: Members,
+    moves: &[Move],
+) -> Result<Arc<Centre<'a>>> {
+    let (size, share) = (before.members.size as f64, 1.0 / members.size as f64);
+    let changes = moves.iter().filter_map(|moved| {
+        let own = moved.changes().into_iter().find(|(k, _)| *k == cluster);
+        own.map(|(_, sign)| (moved.row as usize, sign))
+    });
+    let (mut course, mut point) = (before.course, before.point.to_vec());
+    vectorized!(simd => {
+        for (row, sign) in changes.clone() {
+            course.position += sign * share * (slide.course(row).position - before.course.position);
+            course.rate += sign * share * (slide.course(row).rate - before.course.rate);
+            kernels::add_scaled(simd, &mut point, &slide.point(row)?, sign / size);
+        }
+        // A row's squared distances to a cluster's rows add up to the cluster's size times its
+        // squared distance to the mean, plus a constant.
+        let (mut squares, mut cross) = (0.0, 0.0);
+        for (row, sign) in changes.take_while(|_| slide.plan.pairs) {
+            squares += sign * before.point[row];
+            cross += sign * size * (point[row] - before.point[row]);
+        }
+        let constant = -(size * squares + 0.5 * cross) * share * share;
+        point.iter_mut().for_each(|value| *value = *value * (size * share) + constant);
+        Ok(Centre::new(members, course, point))
+    })
+}

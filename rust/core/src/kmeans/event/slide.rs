@@ -1,0 +1,74 @@
+//! The data on a line.
+
+use std::ops::Deref;
+
+use crate::explore::search::HORIZON;
+use crate::kmeans::cache::Cached;
+use crate::kmeans::centre::Course;
+use crate::line::Line;
+use crate::line::intervals::Interval;
+use crate::line::quadratic::Quadratic;
+
+/// The set-up of a step, in rows judged.
+pub const STEP_OVERHEAD: usize = 64;
+/// An end this many times nearer to 0 than the judged offset has lost four digits to rounding.
+const SIGHT: f64 = 100.0;
+
+/// The rows, and how they move.
+#[derive(Clone, Copy)]
+pub struct Slide<'a> {
+    pub cached: Cached<'a>,
+    pub line: Line<'a>,
+    /// a_i for every row.
+    pub rates: &'a [f64],
+}
+
+impl<'a> Deref for Slide<'a> {
+    type Target = Cached<'a>;
+
+    fn deref(&self) -> &Cached<'a> {
+        &self.cached
+    }
+}
+
+impl Slide<'_> {
+    #[inline(always)]
+    pub fn course(&self, row: usize) -> Course {
+        Course::of(row, &self.line, self.rates)
+    }
+
+    /// The squared distance between two rows along the line.
+    pub fn distance(&self, a: usize, b: usize) -> Quadratic {
+        let (squared, a, b) = (
+            self.data.squared_distance(a, b),
+            self.course(a),
+            self.course(b),
+        );
+        let rate = (b.rate - a.rate) * self.line.speed;
+        Quadratic::distance(squared, b.position - a.position, rate)
+    }
+
+    /// The most that the distance between a row and a centre changes per unit of offset.
+    pub fn pace(&self) -> f64 {
+        self.data.radius() / self.line.unit
+    }
+
+    /// The most slack that a row loses within `reach` of 0.
+    pub fn slack_within(&self, reach: f64) -> f64 {
+        2.0 * reach * self.pace()
+    }
+
+    /// The line well past its horizon and an offset, so that no end is taken for a real one.
+    pub fn extent(&self, offset: f64) -> Interval {
+        Interval::symmetric(2.0 * (HORIZON * self.line.unit).max(offset.abs()))
+    }
+
+    /// Where ends that were found from an offset keep their digits: from far out, not near 0.
+    pub fn in_sight(&self, offset: f64) -> Interval {
+        match offset / SIGHT {
+            near if near.abs() < (self.line.unit / SIGHT).min(1.0) => Interval::ALL,
+            near if near > 0.0 => Interval::new(near, f64::INFINITY),
+            near => Interval::new(f64::NEG_INFINITY, near),
+        }
+    }
+}
