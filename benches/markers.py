@@ -69,7 +69,9 @@ def beside_scanpy(adata: anndata.AnnData, method: str) -> None:
         pc.find_markers(adata, "leiden")
 
     with warnings.catch_warnings(action="ignore"):
-        times = best_time(ours), best_time(theirs)
+        # scanpy compiles its kernels at the first call.
+        theirs()
+        times = best_time(ours, 2), best_time(theirs, 2)
     shared = []
     for group in adata.obs["leiden"].cat.categories:
         mine, other = (

@@ -50,15 +50,18 @@ def store_markers(
         shares["pts_rest"] = names, others @ nonzeros
 
     scores = np.nan_to_num(table["statistic"]).reshape(len(groups), len(genes))
-    order = np.argsort(-scores, axis=1)
+    order = np.ascontiguousarray(np.argsort(-scores, axis=1).T)
+    places = order + len(genes) * np.arange(len(groups))
 
     def ranked(values: NDArray[Any]) -> Any:
-        rows = (row[ranks] for row, ranks in zip(values.reshape(order.shape), order, strict=True))
-        return np.rec.fromarrays(list(rows), dtype=[(group, values.dtype) for group in groups])
+        records = np.dtype([(group, values.dtype) for group in groups])
+        return values.take(places).view(records, np.recarray).ravel()
 
     sides = np.array([means[tested], others * sizes @ means])
     stored = {
-        "names": ranked(np.broadcast_to(np.asarray(genes, object), order.shape)),
+        "names": np.rec.fromarrays(
+            list(np.asarray(genes, object)[order.T]), [(g, object) for g in groups]
+        ),
         "scores": ranked(scores),
         "logfoldchanges": ranked(_fold_changes(sides, markers, adata)),
         "pvals": ranked(table["pvalue"]),
@@ -112,5 +115,5 @@ def _are_counts(markers: Markers) -> bool:
     totals = markers.means * markers.sizes[:, None]
     if totals.min() < 0 or not totals.any():
         return False
-    is_whole = np.allclose(totals, totals.round(), rtol=1e-12, atol=1e-6)
+    is_whole = np.all(np.abs(totals - totals.round()) <= 1e-6 + 1e-12 * totals)
     return bool(is_whole or np.any(totals > _LARGEST_LOG * markers.nonzeros))
