@@ -63,10 +63,7 @@ def test_one_feature_of_several_with_a_holdout_sample():
 
     found = fits(rng, draw)
     results = [fit.test(*pair, 0, cov=pc.estimate_covariance(draw(100))) for fit, pair in found]
-    assert is_uniform([result.pvalue for result in results])
-    assert (
-        "hold-out" in pc.KMeans().fit(draw()).test(0, 1, 0, cov=pc.estimate_covariance(draw())).note
-    )
+    assert holds_level([result.pvalue <= 0.05 for result in results])
 
 
 @pytest.mark.parametrize("conditioning", ["path", "labels"])

@@ -87,7 +87,7 @@ def test_duplicate_rows(method, n):
     X = rng.normal(size=(6, 3))[kinds]
     fit = pc.AgglomerativeClustering(6, *method).fit(X)
     np.testing.assert_array_equal(fit.labels_, kinds)
-    assert fit.test(0, 1).truncation.tolist() == [[0, np.inf]]
+    assert fit.test(0, 1, cov=1.0).truncation.tolist() == [[0, np.inf]]
     with pytest.raises(ValueError, match=r"n_clusters=7.*6 distinct row"):
         pc.AgglomerativeClustering(7, *method).fit(X)
 

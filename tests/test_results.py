@@ -13,7 +13,7 @@ from support import blobs
 import postclust as pc
 from postclust import _progress
 from postclust._core import Law
-from postclust._inference import fitted
+from postclust._covariance import core
 
 NAMES = ["<b>a</b>", "$b$", "c\x1b[31m", "flat"]
 X = np.column_stack([blobs(np.random.default_rng(0), 90, 3, separation=6), np.ones(90)])
@@ -60,7 +60,7 @@ def test_names_stay_text():
 @pytest.mark.parametrize("conditioning", ["labels", "path"])
 def test_table_rows_are_single_tests_in_order(conditioning, monkeypatch):
     # Small blocks, as for very wide data.
-    monkeypatch.setattr(fitted, "_BLOCK_VALUES", 8)
+    monkeypatch.setattr(core, "_MAX_BLOCK_VALUES", 8)
     table = FIT.test_features(
         features=NAMES[2::-1], confidence_level=0.95, conditioning=conditioning
     )

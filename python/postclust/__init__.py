@@ -9,7 +9,7 @@ from ._clustering.hpd_kmeans import HPDKMeans
 from ._clustering.kmeans import KMeans
 from ._core import __version__
 from ._covariance.features import CovarianceEstimate, estimate_covariance, split_sample
-from ._covariance.rows import AR1, CompoundSymmetry
+from ._covariance.rows import AR1, CompoundSymmetry, OverlappingWindows
 from ._inference.fitted import InferenceTable
 from ._inference.result import ConfidenceInterval, Result
 from ._inference.summary import Summary
@@ -31,6 +31,7 @@ __all__ = [
     "HPDKMeans",
     "InferenceTable",
     "KMeans",
+    "OverlappingWindows",
     "Result",
     "Summary",
     "Table",

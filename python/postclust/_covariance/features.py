@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ from .._input.arguments import (
     check_integer,
     check_real,
     check_seed,
-    check_size,
     check_threads,
 )
 from .._input.arrays import (
@@ -30,79 +29,92 @@ from .._input.arrays import (
     load_data,
     not_finite,
 )
+from .core import CoreCovariance, Shape
 from .rows import RowCovariance, as_row_covariance, as_row_precision
+from .scatter import Residuals, Scatter, check_matrix_size
 
-# Up to this many features an estimate is formed at once; past it, only the rows that tests need.
-_EAGER_FEATURES = 256
 _MEDIAN_OF_CHI_SQUARED = 0.454936423119572
-_WAY_OUT = "test fewer features with features=, use test_features, or give variances as cov="
-
-
-class CoreCovariance(NamedTuple):
-    """Σ as the core reads it: one variance, one for each feature, or the tested features' rows."""
-
-    variance: float | None = None
-    variances: Floats | None = None
-    rows: Floats | None = None
-    # Of the tested features' own block, for a joint test.
-    factor: _core.Factor | None = None
-    df: int | None = None
-    held_out: bool = False
 
 
 class Covariance:
     """A Σ that is taken as known: one variance, a diagonal or a matrix."""
 
-    __slots__ = ("_factored", "_n_features", "_values")
-
-    # Its degrees of freedom, and whether they come from an independent sample.
-    _source: tuple[int | None, bool] = (None, False)
+    _holdout_df: int | None = None
+    # The features of the last joint test, and their factor.
+    _factored: tuple[Sequence[int] | None, _core.Factor] | None = None
 
     def __init__(self, values: float | Floats, n_features: int) -> None:
-        self._values = values
-        self._n_features = n_features
-        # The features of the last joint test, and their factor.
-        self._factored: tuple[Sequence[int] | None, _core.Factor] | None = None
+        self._values, self._n_features = values, n_features
+        self._is_matrix = not isinstance(values, float) and values.ndim == 2
 
-    def __getstate__(self) -> tuple[dict[str, Any] | None, dict[str, Any]]:
-        slots = {"_values": self._values, "_n_features": self._n_features, "_factored": None}
-        return getattr(self, "__dict__", None), slots
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_factored": None}
 
     @property
     def matrix(self) -> Floats:
         """The q × q matrix."""
-        _check_matrix_size(self._n_features, self._n_features)
+        check_matrix_size(self._n_features, self._n_features)
         values = self._rows(None)
-        return np.array(values) if np.ndim(values) == 2 else np.eye(self._n_features) * values
+        return np.array(values) if self._is_matrix else np.eye(self._n_features) * values
 
-    def _rows(self, features: Sequence[int] | None) -> float | Floats:
+    def _rows(self, features: Sequence[int] | None, threads: int | None = None) -> float | Floats:
         """The variances, or of a matrix the rows of `features` (all, for None)."""
-        if features is None or isinstance(self._values, float) or self._values.ndim == 1:
+        if features is None or not self._is_matrix:
             return self._values
-        return self._values[list(features)]
+        return np.asarray(self._values)[list(features)]
+
+    def _variances(self) -> Floats:
+        if isinstance(self._values, float):
+            return np.full(self._n_features, self._values)
+        return self._values.diagonal() if self._is_matrix else self._values
+
+    def _factor(self, features: Sequence[int] | None, threads: int | None) -> _core.Factor:
+        rows = np.asarray(self._rows(features, threads))
+        return _core.Factor(rows if features is None else rows[:, features], threads)
 
     def _for_core(
-        self, features: Sequence[int] | None, separately: bool, threads: int | None
+        self,
+        n_comparisons: int,
+        features: Sequence[int] | None,
+        separately: bool,
+        threads: int | None,
     ) -> CoreCovariance:
-        joint = not separately and len(features or range(self._n_features)) > 1
-        if joint:
-            self._check_joint(features)
-        values = self._rows(features)
-        if isinstance(values, float):
-            return CoreCovariance(variance=values)
-        if values.ndim == 1:
-            return CoreCovariance(variances=values)
-        factored = self._factored if joint else None
-        if joint and (factored is None or factored[0] != features):
-            block = values if features is None else values[:, features]
-            self._factored = factored = features, _core.Factor(block, threads)
-        df, held_out = self._source
-        return CoreCovariance(
-            rows=values, factor=factored and factored[1], df=df, held_out=held_out
+        """This Σ as the scale and the shape of some comparisons."""
+        q = self._n_features
+        shape = Shape([0] * self._is_matrix, np.empty((0, q)))
+        cov = CoreCovariance(
+            np.empty((0, len(features or range(q)), q)), [shape], [0] * n_comparisons
         )
+        cov = self._scale(cov, features, separately, threads)
+        if not self._is_matrix:
+            return cov
+        return cov._replace(parts=np.ascontiguousarray(self._rows(features, threads))[None])
 
-    def _check_joint(self, features: Sequence[int] | None) -> None:
-        """Refuse a joint test that must fail, before a large matrix is formed for it."""
+    def _scale(
+        self,
+        cov: CoreCovariance,
+        features: Sequence[int] | None,
+        separately: bool,
+        threads: int | None,
+    ) -> CoreCovariance:
+        """This Σ as the scale of the shapes in `cov`."""
+        variances, factor = self._variances(), None
+        variances = np.array(variances if features is None else variances[list(features)])
+        if self._is_matrix and not separately and len(variances) > 1:
+            factored = self._factored
+            if factored is None or factored[0] != features:
+                self._factored = factored = features, self._factor(features, threads)
+            factor = factored[1]
+        return CoreCovariance(
+            cov.parts,
+            cov.shapes,
+            cov.shape_of,
+            cov.projections,
+            None,
+            variances,
+            factor,
+            self._holdout_df,
+        )
 
 
 class CovarianceEstimate(Covariance):
@@ -117,59 +129,36 @@ class CovarianceEstimate(Covariance):
     """
 
     def __init__(
-        self,
-        data: _core.Data,
-        row_cov: RowCovariance,
-        names: Names,
-        threads: int | None,
-        held_out: bool,
+        self, data: _core.Data, row_cov: RowCovariance, names: Names, threads: int | None
     ) -> None:
-        n_rows, self._n_features = data.shape
-        self._source = (n_rows - 1, held_out)
-        self._names, self._threads = names, threads
-        self._centre = row_cov.contrast_scale is not None
-        self._divisor = max(n_rows - 1, 1) * (row_cov.contrast_scale or 1.0)
-        # Either the rows, with `_values` still empty, or the matrix.
-        self._residuals: Floats | None = _residuals(data, row_cov)
-        super().__init__(np.empty((0, 0)), self._n_features)
-        if self._n_features <= _EAGER_FEATURES:
-            self._rows(None)
+        self._n_features, self._is_matrix, self._names = data.shape[1], True, names
+        self._scatter, self._holdout_df = about_mean(data, row_cov)
+        self._scatter.form_if_narrow(threads)
+        self._divisor = self.df * (row_cov.contrast_scale or 1.0)
+        self._diagonal = self._scatter.diagonal() / self._divisor
 
     @property
     def df(self) -> int:
-        return self._source[0] or 0
+        return self._holdout_df or 0
 
     def __repr__(self) -> str:
         return f"CovarianceEstimate({self._n_features} features, df={self.df})"
 
-    def _rows(self, features: Sequence[int] | None) -> float | Floats:
-        residuals = self._residuals
-        if residuals is None:
-            return super()._rows(features)
-        _check_matrix_size(len(features or range(self._n_features)), self._n_features)
-        rows = _core.scatter(residuals, self._centre, features, self._threads)
-        rows /= self._divisor
-        if features is None:
-            self._values, self._residuals = rows, None
-        return rows
+    def _rows(self, features: Sequence[int] | None, threads: int | None = None) -> Floats:
+        return self._scatter.rows(features, threads) / self._divisor
 
-    def _check_joint(self, features: Sequence[int] | None) -> None:
-        # Read once, since another thread may form the matrix meanwhile.
-        residuals, tested = self._residuals, features or range(self._n_features)
-        if residuals is not None and len(tested) > self.df + 1:
-            # If some of the features leave no degrees of freedom, neither do all.
-            some = tested[:: len(tested) // (self.df + 2)][: 2 * self.df + 4]
-            _check_matrix_size(len(some), len(some))
-            columns = np.ascontiguousarray(residuals[:, some])
-            scatter = _core.scatter(columns, self._centre, None, self._threads)
-            _core.Factor(scatter, self._threads).check_rank(self.df, self._source[1])
+    def _variances(self) -> Floats:
+        return self._diagonal
+
+    def _factor(self, features: Sequence[int] | None, threads: int | None) -> _core.Factor:
+        self._scatter.check_joint(features, self.df, True, threads)
+        factor = super()._factor(features, threads)
+        factor.check_rank(self.df, True)
+        return factor
 
     def _reordered(self, order: list[int]) -> CovarianceEstimate:
         other = copy.copy(self)
-        if other._residuals is None:
-            other._values = np.asarray(other._values)[np.ix_(order, order)]
-        else:
-            other._residuals = np.ascontiguousarray(other._residuals[:, order])
+        other._scatter, other._diagonal = self._scatter.reordered(order), self._diagonal[order]
         return other
 
 
@@ -180,6 +169,8 @@ def estimate_covariance(
 
     A test with this as its `cov` allows for the estimate's own error, by a beta law. That is
     exact in finite samples for the whole mean vector, and conservative if `Y` holds clusters.
+    A test of only some features takes their covariance from `Y`, and how the others vary with
+    them from the rows compared.
 
     Parameters
     ----------
@@ -213,7 +204,7 @@ def estimate_covariance(
         form = as_row_covariance(row_cov, n_rows)
     else:
         form = as_row_precision(row_precision, n_rows)
-    return CovarianceEstimate(data, form, names, threads, held_out=True)
+    return CovarianceEstimate(data, form, names, threads)
 
 
 def split_sample(
@@ -267,7 +258,7 @@ def split_sample(
     order = np.argsort(np.random.PCG64(check_seed(random_state)).random_raw(n_rows))
     threads = check_threads(None)
     held_out = _core.copy_data(matrix[np.sort(order[:n_holdout])], threads)
-    return np.sort(order[n_holdout:]), CovarianceEstimate(held_out, form, names, threads, True)
+    return np.sort(order[n_holdout:]), CovarianceEstimate(held_out, form, names, threads)
 
 
 def as_covariance(
@@ -313,15 +304,18 @@ def one_variance(method: str, data: _core.Data, row_cov: RowCovariance) -> Covar
     return Covariance(float(variance) / (scale or 1.0), data.shape[1])
 
 
+def about_mean(data: _core.Data, row_cov: RowCovariance) -> tuple[Scatter, int]:
+    """The scatter of all rows about their mean, and its degrees of freedom."""
+    rows = _residuals(data, row_cov)
+    centred = (
+        Residuals(rows, None, rows.mean(axis=0)) if row_cov.contrast_scale else Residuals.of(rows)
+    )
+    return Scatter([centred], data.shape[1]), len(rows) - 1
+
+
 def _residuals(data: _core.Data, row_cov: RowCovariance) -> Floats:
     """Independent rows about the generalised least squares mean; uncentred if U only scales."""
-    if row_cov.contrast_scale is not None:
-        return data.values
-    white = np.ascontiguousarray(row_cov.whiten(data.values))
-    ones = row_cov.whiten(np.ones((len(white), 1)))
-    mean = np.einsum("ik,ij->j", ones, white) / np.sum(ones**2)
-    white -= ones * mean
-    return white
+    return data.values if row_cov.contrast_scale else row_cov.residuals(data.values, None)
 
 
 def _aligned(array: Floats, given: Any, q: int, names: Names) -> Floats:
@@ -345,16 +339,10 @@ def _from_array(array: Floats, threads: int | None, kept: Covariance | None) -> 
         return kept
     cov = Covariance(array, len(array))
     if array.ndim == 2:
-        cov._factored = None, _core.check_covariance(array, "cov", threads)
+        cov._factored = None, _core.Factor.checked(array, "cov", threads)
     elif not (0 < array.min() <= array.max() < math.inf):
         feature = int(np.argmin(np.isfinite(array) & (array > 0)))
         raise ValueError(
             f"cov must have finite, positive variances, got {array[feature]} for feature {feature}"
         )
     return cov
-
-
-def _check_matrix_size(n_rows: int, n_features: int) -> None:
-    # A joint test also holds a working copy and a factor.
-    what = f"the {n_rows} × {n_features} covariance with its factor"
-    check_size(what, 24 * n_rows * n_features, _WAY_OUT)

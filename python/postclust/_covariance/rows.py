@@ -4,25 +4,16 @@ from __future__ import annotations
 
 import copy
 import math
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
-from .._input.arguments import check_real, check_size
+from .._input.arguments import check_integer, check_real, check_size, check_threads
 from .._input.arrays import Floats, as_floats, is_sparse
 
-# Dense work goes in panels of this many rows, so that Ctrl-C is seen between them.
-_PANEL = 192
-# How far from symmetric a matrix may be, in correlation: float32 rounding passes.
-_ASYMMETRY = 1e-6
-
-
-class CoreRowCovariance(NamedTuple):
-    """U as the core reads it: the scale of every contrast, or U times the clusters' indicators."""
-
-    scale: float = 1.0
-    products: Floats | None = None
+Members: TypeAlias = "NDArray[np.uintp] | None"
 
 
 class RowCovariance:
@@ -32,6 +23,27 @@ class RowCovariance:
     def contrast_scale(self) -> float | None:
         """The number by which U multiplies every contrast, if there is one."""
         return None
+
+    @property
+    def whitens_subsets(self) -> bool:
+        """Whether the default Σ is by generalised least squares, and not by plain moments."""
+        return self.contrast_scale is None
+
+    def diagonal_entries(self, n_rows: int) -> Floats:
+        """The variance of each row."""
+        return np.ones(n_rows)
+
+    def among(self, members: NDArray[np.uintp]) -> RowCovariance:
+        """The covariance of some of the rows, given in increasing order."""
+        raise NotImplementedError
+
+    def residuals(self, matrix: Floats, members: Members) -> Floats:
+        """The rows `members` (all, for None), made independent, about their estimated mean."""
+        form = self if members is None else self.among(members)
+        white = np.ascontiguousarray(form.whiten(matrix))
+        ones = form.whiten(np.ones((len(matrix), 1)))
+        white -= ones * (np.einsum("ik,ij->j", ones, white) / np.sum(ones**2))
+        return white
 
     def multiply(self, matrix: Floats) -> Floats:
         """U times a matrix."""
@@ -116,6 +128,9 @@ class AR1(RowCovariance):
     def contrast_scale(self) -> float | None:
         return None if self.rho else 1.0
 
+    def among(self, members: NDArray[np.uintp]) -> RowCovariance:
+        return _Markov(self.rho ** np.diff(members)[:, None])
+
     def multiply(self, matrix: Floats) -> Floats:
         product = _core.autoregress(matrix, self.rho)
         product += _core.autoregress(matrix[::-1], self.rho)[::-1]
@@ -123,12 +138,7 @@ class AR1(RowCovariance):
         return product
 
     def whiten(self, matrix: Floats) -> Floats:
-        white = np.empty_like(matrix)
-        np.multiply(matrix[:-1], -self.rho, out=white[1:])
-        white[1:] += matrix[1:]
-        white[1:] /= math.sqrt(1 - self.rho**2)
-        white[0] = matrix[0]
-        return white
+        return _Markov(self.rho).whiten(matrix)
 
     def colour(self, matrix: Floats) -> Floats:
         innovations = matrix * math.sqrt(1 - self.rho**2)
@@ -136,9 +146,104 @@ class AR1(RowCovariance):
         return _core.autoregress(innovations, self.rho)
 
 
+class OverlappingWindows(RowCovariance):
+    """Rows that summarise sliding windows over one series, in time order.
+
+    Two rows are correlated by the share of their samples that they have in common. That holds for
+    a mean or covariance of equally weighted samples that are independent over time, and nearly so
+    for smooth functions of those, if the series' own memory is short beside `length`.
+
+    Parameters
+    ----------
+    length : int
+        The samples in a window.
+    step : int, default 1
+        The samples from the start of one window to the start of the next.
+
+    Examples
+    --------
+    >>> import postclust as pc
+    >>> pc.OverlappingWindows(30, step=5)
+    OverlappingWindows(length=30, step=5)
+    """
+
+    def __init__(self, length: int, step: int = 1) -> None:
+        self.length = check_integer("length", length, 1)
+        self.step = check_integer("step", step, 1)
+
+    @property
+    def contrast_scale(self) -> float | None:
+        return 1.0 if self.step >= self.length else None
+
+    @property
+    def whitens_subsets(self) -> bool:
+        # U is nearly singular, so its inverse would magnify any departure from the model.
+        return False
+
+    @property
+    def _span(self) -> int:
+        """The rows from one window to the first that does not overlap it."""
+        return -(-self.length // self.step)
+
+    def multiply(self, matrix: Floats) -> Floats:
+        # The overlaps fall off as a triangle, which is a blend of two that reach whole rows.
+        excess = self._span * self.step - self.length
+        product = (self.step - excess) * _triangle_sums(matrix, self._span)
+        if excess and self._span > 1:
+            product += excess * _triangle_sums(matrix, self._span - 1)
+        return product / self.length
+
+    def whiten(self, matrix: Floats) -> Floats:
+        """Only the windows that do not overlap."""
+        return matrix[:: self._span].copy()
+
+    def colour(self, matrix: Floats) -> Floats:
+        # Schur's algorithm gives the columns of a Toeplitz matrix's factor one by one.
+        column = 1 - np.arange(self._span) * self.step / self.length
+        partner = np.append(column[1:], 0.0)
+        coloured = np.zeros((len(matrix) + self._span, matrix.shape[1]))
+        for index, row in enumerate(matrix):
+            coloured[index : index + self._span] += column[:, None] * row
+            slope = partner[0] / column[0]
+            shrink = math.sqrt(1 - slope**2)
+            column = (column - slope * partner) / shrink
+            partner[:-1] = shrink * partner[1:] - slope * column[1:]
+        return coloured[: len(matrix)]
+
+
+def _triangle_sums(matrix: Floats, reach: int) -> Floats:
+    """For each row i, the sum over rows j of max(reach - |i - j|, 0) times row j."""
+    sums = np.pad(matrix, [(reach + 1, reach - 1), (0, 0)])
+    for _ in range(2):
+        np.cumsum(sums, axis=0, out=sums)
+        sums = sums[reach:] - sums[:-reach]
+    return sums
+
+
+class _Markov(RowCovariance):
+    """Rows with variance 1, each with a given correlation to the one before."""
+
+    def __init__(self, links: float | Floats) -> None:
+        self.links = links
+
+    def whiten(self, matrix: Floats) -> Floats:
+        white = np.empty_like(matrix)
+        np.multiply(matrix[:-1], -self.links, out=white[1:])
+        white[1:] += matrix[1:]
+        white[1:] /= np.sqrt(1 - self.links**2)
+        white[0] = matrix[0]
+        return white
+
+
 class _Variances(RowCovariance):
     def __init__(self, variances: Floats) -> None:
         self.variances = variances[:, None].copy()
+
+    def diagonal_entries(self, n_rows: int) -> Floats:
+        return self.variances[:, 0]
+
+    def among(self, members: NDArray[np.uintp]) -> RowCovariance:
+        return _Variances(self.variances[members, 0])
 
     def _is(self, value: Any) -> bool:
         return np.ndim(value) == 1 and np.array_equal(self.variances[:, 0], value)
@@ -154,45 +259,37 @@ class _Variances(RowCovariance):
 
 
 class _Matrix(RowCovariance):
-    """A dense or sparse U, with a factor of the same kind."""
+    """A dense or sparse U."""
 
     matrix: Any
-    factor: Any
+
+    def __init__(self, matrix: Any, name: str) -> None:
+        raise NotImplementedError
+
+    def diagonal_entries(self, n_rows: int) -> Floats:
+        return np.asarray(self.matrix.diagonal())
+
+    def among(self, members: NDArray[np.uintp]) -> RowCovariance:
+        rows = members.view(np.intp)
+        return type(self)(self.matrix[rows][:, rows], "row_cov")
 
     def multiply(self, matrix: Floats) -> Floats:
         return np.asarray(self.matrix @ matrix)
 
-    def colour(self, matrix: Floats) -> Floats:
-        return np.asarray(self.factor @ matrix)
-
 
 class _Dense(_Matrix):
     def __init__(self, matrix: Floats, name: str) -> None:
-        self.matrix, self.factor = matrix.copy(), np.zeros(matrix.shape)
-        self.panels = [slice(start, start + _PANEL) for start in range(0, len(matrix), _PANEL)]
-        self.inverses = []
-        deviations = np.sqrt(matrix.diagonal())
-        for panel in self.panels:
-            skew = np.abs(matrix[panel] - matrix[:, panel].T) / deviations[panel, None] / deviations
-            _check_symmetric(skew.max(), name)
-            done = self.factor[panel.start :, : panel.start]
-            rest = matrix[panel.start :, panel] - done @ done[:_PANEL].T
-            try:
-                self.inverses.append(np.linalg.inv(np.linalg.cholesky(rest[:_PANEL])))
-            except np.linalg.LinAlgError:
-                raise _not_positive(name) from None
-            self.factor[panel.start :, panel] = rest @ self.inverses[-1].T
-        _check_pivots(self.factor.diagonal() ** 2 / matrix.diagonal(), name)
+        self.matrix = matrix.copy()
+        self.factor = _core.Factor.checked(self.matrix, name, check_threads(None))
 
     def _is(self, value: Any) -> bool:
         return np.shape(value) == self.matrix.shape and np.array_equal(self.matrix, value)
 
     def whiten(self, matrix: Floats) -> Floats:
-        white = np.empty_like(matrix)
-        for panel, inverse in zip(self.panels, self.inverses, strict=True):
-            known = self.factor[panel, : panel.start] @ white[: panel.start]
-            white[panel] = inverse @ (matrix[panel] - known)
-        return white
+        return self.factor.whiten(matrix)
+
+    def colour(self, matrix: Floats) -> Floats:
+        return self.factor.colour(matrix, check_threads(None))
 
 
 class _Sparse(_Matrix):
@@ -200,10 +297,17 @@ class _Sparse(_Matrix):
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
+        def diagonal(entries: Floats) -> Any:
+            return sparse.dia_array((entries[None], [0]), shape=matrix.shape)
+
         self.matrix = sparse.csc_array(matrix, dtype=np.float64, copy=True)
         variances = self.matrix.diagonal()
-        scale = sparse.diags_array(variances**-0.5)
-        _check_symmetric(abs(scale @ (self.matrix - self.matrix.T) @ scale).max(), name)
+        scale = diagonal(variances**-0.5)
+        skew = abs(scale @ (self.matrix - self.matrix.T) @ scale).max()
+        if not skew <= _core.ASYMMETRY:
+            raise ValueError(
+                f"{name} must be finite and symmetric, but mirrored correlations differ by {skew:g}"
+            )
         try:
             # Without row exchanges, LU is L·D·Lᵀ, and D is positive just when U is.
             self.lu = splu(
@@ -214,8 +318,9 @@ class _Sparse(_Matrix):
         if not np.array_equal(self.lu.perm_r, self.lu.perm_c):
             raise _not_positive(name)
         pivots = self.lu.U.diagonal()
-        _check_pivots(pivots[self.lu.perm_r] / variances, name)
-        self.factor = (self.lu.L @ sparse.diags_array(np.sqrt(pivots))).tocsr()[self.lu.perm_r]
+        if not (pivots[self.lu.perm_r] / variances).min() > _core.COLLINEAR:
+            raise _not_positive(name)
+        self.factor = (self.lu.L @ diagonal(np.sqrt(pivots))).tocsr()[self.lu.perm_r]
 
     def _is(self, value: Any) -> bool:
         return (
@@ -224,6 +329,9 @@ class _Sparse(_Matrix):
 
     def whiten(self, matrix: Floats) -> Floats:
         return np.asarray(self.factor.T @ self.lu.solve(matrix))
+
+    def colour(self, matrix: Floats) -> Floats:
+        return np.asarray(self.factor @ matrix)
 
 
 class _Inverse(RowCovariance):
@@ -255,11 +363,17 @@ def as_row_covariance(
             f"{name} must be positive definite: with {n_rows} rows, off_diagonal must be above "
             f"-diagonal / (n - 1) = {-form.diagonal / (n_rows - 1):g}, got {form.off_diagonal}"
         )
+    if isinstance(form, OverlappingWindows) and (n_rows - 1) * form.step < form.length:
+        raise ValueError(
+            f"{name} is {form}, so all {n_rows} rows overlap: there must be more than length / step"
+        )
     return form
 
 
 def as_row_precision(value: Any, n_rows: int) -> RowCovariance:
     """The covariance whose inverse is any form of `row_cov`."""
+    if isinstance(value, OverlappingWindows):
+        raise TypeError("OverlappingWindows is a covariance, not a precision: give it as row_cov")
     return _Inverse(as_row_covariance(value, n_rows, "row_precision"))
 
 
@@ -267,8 +381,8 @@ def _from_array(value: Any, n_rows: int, name: str) -> RowCovariance:
     shape = np.shape(value)
     if shape not in [(), (n_rows,), (n_rows, n_rows)]:
         raise ValueError(
-            f"{name} must be CompoundSymmetry, AR1, {n_rows} variances or a {n_rows} × {n_rows} "
-            f"matrix, one entry per row of the data, got shape {shape}"
+            f"{name} must be CompoundSymmetry, AR1, OverlappingWindows, {n_rows} variances or a "
+            f"{n_rows} × {n_rows} matrix, one entry per row of the data, got shape {shape}"
         )
     if len(shape) == 2 and is_sparse(value):
         if value.count_nonzero() <= np.count_nonzero(value.diagonal()):
@@ -295,18 +409,6 @@ def _check_variances(variances: Floats, name: str) -> None:
         raise ValueError(
             f"{name} must have finite, positive variances, got {variances[row]} for row {row}"
         )
-
-
-def _check_symmetric(skew: float, name: str) -> None:
-    if not skew <= _ASYMMETRY:
-        raise ValueError(
-            f"{name} must be finite and symmetric, but mirrored correlations differ by {skew:g}"
-        )
-
-
-def _check_pivots(unexplained_shares: Floats, name: str) -> None:
-    if not unexplained_shares.min() > 1e-13:
-        raise _not_positive(name)
 
 
 def _not_positive(name: str) -> ValueError:

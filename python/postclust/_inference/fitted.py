@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 # A result keeps no fit, so its set is explored at once for the intervals it may be asked for.
 _PREPARED_LEVELS = (0.95, 0.999)
-# The entries of Σ that a table of features holds at a time.
-_BLOCK_VALUES = 2**24
 
 
 class InferenceTable(Table):
@@ -82,20 +80,21 @@ class Fitted:
         labels = as_label(a, "a", n_clusters), as_label(b, "b", n_clusters)
         sides = as_sides(*labels, n_clusters)
         tested = None if features is None else as_features(features, self.data.shape[1], self.names)
-        cov, row_cov = self.covariances.read(options.cov, options.row_cov, options.threads)
+        model = self.covariances.read(options.cov, options.row_cov, options.threads)
+        cov, used = model.one(sides, tested)
         request = Request(
             comparisons=[sides],
             features=tested,
             separately=False,
             levels=_PREPARED_LEVELS,
-            cov=cov._for_core(tested, False, options.threads),
-            row_cov=row_cov,
+            cov=cov,
+            row_cov=model.rows.for_core,
             options=options,
         )
         with Progress(options.budget or 0, "rerun") as progress:
             fields = self.engine.test(request, lambda reruns: progress(reruns) if reruns else None)
         shown = None if tested is None else tuple(self._shown(tested))
-        return Result(Outcome(**fields), labels, shown, cov)
+        return Result(Outcome(**fields), labels, shown, used)
 
     def table(
         self,
@@ -115,18 +114,21 @@ class Fitted:
         per_pair = len(positions) if separately else 1
         check_size("the table", 256 * len(pairs) * per_pair, "test fewer pairs or features")
         sides = [as_sides(a, b, self.engine.n_clusters) for a, b in pairs]
-        cov, row_cov = self.covariances.read(options.cov, options.row_cov, options.threads)
-        blocks: list[Sequence[int] | None] = [tested]
-        if per_pair > (size := max(_BLOCK_VALUES // q, 1)):
-            blocks = [positions[start : start + size] for start in range(0, per_pair, size)]
-        parts, done = [], 0
+        model = self.covariances.read(options.cov, options.row_cov, options.threads)
+        grids: dict[str, NDArray[Any]] = {}
+        done, row_cov = 0, model.rows.for_core
         with Progress(len(pairs) * per_pair, "test") as progress:
-            for block in blocks:
-                block_cov = cov._for_core(block, separately, options.threads)
-                request = Request(sides, block, separately, levels, block_cov, row_cov, options)
-                parts.append(self.engine.table(request, lambda n: progress(done + n)))  # noqa: B023
-                done += len(parts[-1]["statistic"])
-        found = parts[0] if len(parts) == 1 else _joined(parts, len(pairs))
+            for rows, span, block, cov in model.batches(sides, tested, separately):
+                some = [sides[row] for row in rows]
+                request = Request(some, block, separately, levels, cov, row_cov, options)
+                part = self.engine.table(request, lambda n: progress(done + n))  # noqa: B023
+                done += len(part["statistic"])
+                for name, column in part.items():
+                    values = np.asarray(column).reshape(len(rows), -1)
+                    if name not in grids:
+                        grids[name] = np.empty((len(pairs), per_pair), values.dtype)
+                    grids[name][rows, span] = values
+        found = {name: grid.ravel() for name, grid in grids.items()}
 
         columns = {
             name: np.repeat(_column([pair[side] for pair in pairs]), per_pair)
@@ -152,16 +154,6 @@ class Fitted:
 
     def _shown(self, positions: Sequence[int]) -> Sequence[Hashable]:
         return positions if self.names is None else [self.names[j] for j in positions]
-
-
-def _joined(parts: list[_core._Columns], n_pairs: int) -> _core._Columns:
-    """The columns of several blocks of features, by pair and then by feature."""
-    blocks = cast("list[dict[str, NDArray[Any]]]", parts)
-    columns = {
-        name: np.hstack([block[name].reshape(n_pairs, -1) for block in blocks]).ravel()
-        for name in blocks[0]
-    }
-    return cast("_core._Columns", columns)
 
 
 def _column(values: Sequence[object]) -> NDArray[Any]:

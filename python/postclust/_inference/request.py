@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._covariance.features import CoreCovariance
-from .._covariance.rows import CoreRowCovariance
+from .._covariance.core import CoreCovariance, CoreRowCovariance
 from .._input.arguments import check_choice, check_integer, check_real, check_threads
 from .hypotheses import Clusters
 

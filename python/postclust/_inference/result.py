@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .. import _core
+from .._covariance.compared import Used
 from .._covariance.features import Covariance
 from .._input.arguments import check_real
 from .._input.arrays import Floats, listed
-from .._table import as_text, html_table
+from .._record import Record
 from .hypotheses import Label
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Outcome(NamedTuple):
     holdout_df: float | None
     differences: list[float]
     standard_error: float
+    shape_factor: float
     log_pvalue_bounds: tuple[float, float]
     log_naive_pvalue: float
     relative_error: float | None
@@ -49,7 +51,7 @@ class ConfidenceInterval(NamedTuple):
     high: float
 
 
-class Result:
+class Result(Record):
     """A test of the difference in means between two groups of clusters. It cannot be changed.
 
     Examples
@@ -68,7 +70,7 @@ class Result:
         outcome: Outcome,
         sides: tuple[Label, Label],
         features: tuple[Hashable, ...] | None,
-        cov: Covariance,
+        cov: Covariance | Used,
     ) -> None:
         self._outcome, self._sides, self._features, self._cov = outcome, sides, features, cov
 
@@ -149,8 +151,12 @@ class Result:
 
     @property
     def cov(self) -> Floats:
-        """The q × q feature covariance that was used."""
-        return self._cov.matrix
+        """The q × q feature covariance that was used.
+
+        The default one belongs to this test alone, and is NaN if the features do not vary.
+        """
+        cov = self._cov
+        return cov.matrix(self._outcome.shape_factor) if isinstance(cov, Used) else cov.matrix
 
     @property
     def note(self) -> str:
@@ -198,15 +204,7 @@ class Result:
 
         return draw_result(self, ax)
 
-    def __repr__(self) -> str:
-        rows = self._cells()
-        width = max(len(name) for name, _ in rows)
-        return "\n".join(f"{name:>{width}}: {text}" for name, text in rows)
-
-    def _repr_html_(self) -> str:
-        return html_table(self._cells(), header=False)
-
-    def _cells(self) -> list[list[str]]:
+    def _fields(self) -> dict[str, object]:
         shown: dict[str, object] = {
             "clusters": f"{self.cluster_a} vs {self.cluster_b}",
             "features": "all" if self._features is None else listed(self._features),
@@ -222,4 +220,4 @@ class Result:
             shown["stderr"] = self.stderr
         if self.note:
             shown["note"] = self.note
-        return [[name, as_text(value)] for name, value in shown.items()]
+        return shown

@@ -37,12 +37,17 @@ impl Engine {
         self.0.partition().clusters()
     }
 
+    #[getter]
+    fn sizes(&self) -> Vec<usize> {
+        self.0.partition().sizes.clone()
+    }
+
     /// One test, with its set.
     fn test(&self, request: Request<'_>, progress: Bound<'_, PyAny>) -> PyResult<Fields> {
         let fit = self.0.as_ref();
         let conditioning =
             driver::conditioning(fit, request.options.conditioning).map_err(to_python)?;
-        let (features, holdout_df) = (&request.features, request.source().holdout_df());
+        let (features, holdout_df) = (&request.features, request.cov.holdout_df);
         let mut found = request.run(fit, &progress, true, |outcome, contrast| {
             let differences = match features {
                 Some(tested) => tested.iter().map(|j| contrast.difference[*j]).collect(),

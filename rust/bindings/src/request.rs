@@ -1,13 +1,14 @@
 //! The tests that Python asks for.
 
-use numpy::{PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
 use postclust_core::explore::driver;
 use postclust_core::explore::selection::{Clustering, Conditioning, Settings};
-use postclust_core::inference::{self, Covariance, Features, Outcome, RowCovariance, Source};
+use postclust_core::inference::shape::{Shape, Shapes};
+use postclust_core::inference::{self, Outcome, RowCovariance, Scale};
 use postclust_core::line::{Contrast, Sides};
 use pyo3::prelude::*;
 
-use crate::covariance::PyFactor;
+use crate::covariance::{PyCensus, PyFactor};
 use crate::runtime::run_with_progress;
 
 /// The attributes of `postclust._inference.request.Request`, which has checked them.
@@ -17,7 +18,7 @@ pub struct Request<'py> {
     pub features: Option<Vec<usize>>,
     separately: bool,
     levels: Vec<f64>,
-    cov: Cov<'py>,
+    pub cov: Cov<'py>,
     row_cov: RowCov<'py>,
     pub options: Options,
 }
@@ -32,19 +33,30 @@ pub struct Options {
 }
 
 #[derive(FromPyObject)]
-struct Cov<'py> {
-    variance: Option<f64>,
+pub struct Cov<'py> {
+    parts: PyReadonlyArray3<'py, f64>,
+    projections: Option<PyReadonlyArray3<'py, f64>>,
+    shapes: Vec<PyShape<'py>>,
+    shape_of: Vec<usize>,
+    census: Option<Bound<'py, PyCensus>>,
     variances: Option<PyReadonlyArray1<'py, f64>>,
-    rows: Option<PyReadonlyArray2<'py, f64>>,
     factor: Option<Bound<'py, PyFactor>>,
+    pub holdout_df: Option<f64>,
+}
+
+#[derive(FromPyObject)]
+struct PyShape<'py> {
+    parts: Vec<usize>,
+    gaps: PyReadonlyArray2<'py, f64>,
     df: Option<usize>,
-    held_out: bool,
+    whitened: bool,
 }
 
 #[derive(FromPyObject)]
 struct RowCov<'py> {
     scale: f64,
     products: Option<PyReadonlyArray2<'py, f64>>,
+    traces: Vec<f64>,
 }
 
 fn to_conditioning(name: &Bound<'_, PyAny>) -> PyResult<Conditioning> {
@@ -55,10 +67,6 @@ fn to_conditioning(name: &Bound<'_, PyAny>) -> PyResult<Conditioning> {
 }
 
 impl Request<'_> {
-    pub fn source(&self) -> Source {
-        Source::new(self.cov.df, self.cov.held_out)
-    }
-
     /// Runs the tests. `progress` hears of the reruns of a `lone` test, and otherwise of tests.
     pub fn run<T: Send>(
         &self,
@@ -71,30 +79,37 @@ impl Request<'_> {
         let comparisons: Vec<_> = comparisons.map(|(a, b)| Sides { a, b }).collect();
         let all = || (0..clustering.data().features()).collect();
         let tested = self.features.clone().unwrap_or_else(all);
-        let Cov {
-            variance,
-            variances,
-            rows,
-            factor,
-            ..
-        } = &self.cov;
-        let covariance = (variance.map(Covariance::Scalar))
-            .or(variances
-                .as_ref()
-                .map(|v| Covariance::Diagonal(v.as_array())))
-            .or(rows.as_ref().map(|rows| Covariance::Rows(rows.as_array())))
-            .expect("one form is given");
+        let cov = &self.cov;
+        let distinct = cov.shapes.iter().map(|shape| Shape {
+            parts: shape.parts.clone(),
+            gaps: shape.gaps.as_array().to_owned(),
+            df: shape.df,
+            whitened: shape.whitened,
+        });
+        let distinct: Vec<_> = distinct.collect();
         let request = inference::Request {
             comparisons: &comparisons,
-            features: Features {
-                tested: &tested,
-                covariance,
-                factor: factor.as_ref().map(|factor| &factor.get().0),
-            },
+            tested: &tested,
             separately: self.separately,
-            source: self.source(),
+            shapes: Shapes {
+                parts: cov.parts.as_array(),
+                projections: cov.projections.as_ref().map(|all| all.as_array()),
+                distinct: &distinct,
+                of_comparison: &cov.shape_of,
+            },
+            scale: match &cov.variances {
+                Some(variances) => Scale::Given {
+                    variances: variances.as_slice()?,
+                    factor: cov.factor.as_ref().map(|factor| &factor.get().0),
+                    holdout_df: cov.holdout_df,
+                },
+                None => Scale::Compared(&cov.census.as_ref().expect("one is given").get().0),
+            },
             row_covariance: match &self.row_cov.products {
-                Some(products) => RowCovariance::Products(products.as_array()),
+                Some(products) => RowCovariance::General {
+                    products: products.as_array(),
+                    traces: &self.row_cov.traces,
+                },
                 None => RowCovariance::Scaled(self.row_cov.scale),
             },
             levels: &self.levels,

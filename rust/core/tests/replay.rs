@@ -259,7 +259,6 @@ impl Case {
             labels: &self.labels,
             motion: Motion::ByRow(self.rates.clone()),
             spread: most - least,
-            fastest: most,
             scale: 1.0,
             difference: Vec::new(),
         };
@@ -270,7 +269,6 @@ impl Case {
             speed: 1.0,
             start: f64::NEG_INFINITY,
             unit: self.data.radius() / contrast.spread,
-            grain: 0.0,
         };
         let settings = Settings {
             conditioning,

@@ -50,6 +50,13 @@ impl Partition {
         self.sizes.len()
     }
 
+    /// Says of a row whether it lies in one of some clusters.
+    pub fn membership(&self, clusters: &[usize]) -> impl Fn(usize) -> bool + use<'_> {
+        let mut chosen = vec![false; self.clusters()];
+        clusters.iter().for_each(|cluster| chosen[*cluster] = true);
+        move |row| chosen.get(self.labels[row] as usize) == Some(&true)
+    }
+
     /// The mean of one cluster.
     pub fn mean(&self, cluster: usize) -> &[f64] {
         let features = self.means.len() / self.clusters();

@@ -4,7 +4,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2, Axis, s};
 
 use crate::compute::data::Data;
-use crate::compute::exec::Exec;
+use crate::compute::exec::{Exec, runs};
 use crate::compute::kernels;
 use crate::{Result, vectorized};
 
@@ -44,57 +44,42 @@ pub fn project(data: &Data, directions: ArrayView2<f64>, exec: &Exec) -> Result<
     Ok(projections)
 }
 
-/// The mean of row-major `values`.
-pub fn column_means(values: &[f64], features: usize, exec: &Exec) -> Result<Vec<f64>> {
-    // Many rows at a time, so that narrow data fill the vectors too.
-    let span = features * 64_usize.div_ceil(features);
-    let chunks = values.chunks(span * 1024);
-    let sums = exec.map(chunks, 4 * values.len(), |chunk| {
-        let mut sum = vec![0.0; span];
-        vectorized!(simd => for rows in chunk.chunks(span) {
-            kernels::add_scaled(simd, &mut sum[..rows.len()], rows, 1.0);
-        });
-        Ok(sum)
-    })?;
-    let mut means = vec![0.0; features];
-    for sum in sums.iter().flat_map(|sum| sum.chunks(features)) {
-        means.iter_mut().zip(sum).for_each(|(mean, x)| *mean += x);
-    }
-    let rows = (values.len() / features) as f64;
-    Ok(means.into_iter().map(|sum| sum / rows).collect())
-}
-
-/// Rows `chosen` (all, if `None`) of the matrix of sums of products about `centre`.
+/// Rows `chosen` of the matrix of sums of products about `centre`, over the rows `members` of
+/// row-major `values`. `None` stands for all.
 pub fn scatter(
     values: &[f64],
+    members: Option<&[usize]>,
     centre: &[f64],
     chosen: Option<&[usize]>,
     exec: &Exec,
 ) -> Result<Array2<f64>> {
     let features = centre.len();
-    let (rows, count) = (values.len() / features, chosen.map_or(features, <[_]>::len));
+    let rows = members.map_or(values.len() / features, <[_]>::len);
+    let count = chosen.map_or(features, <[_]>::len);
     // Small results are summed over groups of rows; large ones have enough panels to share out.
     let groups = ((1 << 20) / (count * features)).clamp(1, 16);
     let group_rows = rows.div_ceil(groups).max(4 * PANEL);
-    let groups = values.chunks(group_rows * features);
+    let groups = runs(0..rows, group_rows);
     let mut sums: Vec<_> = (0..groups.len())
         .map(|_| Array2::zeros((count, features)))
         .collect();
     let tasks = groups.zip(&mut sums).flat_map(|(group, sum)| {
         let panels = sum.axis_chunks_iter_mut(Axis(0), PANEL).enumerate();
-        panels.map(move |(index, panel)| (group, index * PANEL, panel))
+        panels.map(move |(index, panel)| (group.clone(), index * PANEL, panel))
     });
     let tasks: Vec<_> = tasks.collect();
-    let work = values.len() * (count + 4);
+    let work = rows * features * (count + 4);
     exec.map(tasks.into_iter(), work, |(group, first, mut panel)| {
         // The whole matrix is symmetric, so its lower part is copied instead.
         let skipped = if chosen.is_some() { 0 } else { first };
         let width = features - skipped;
         let mut centred = Vec::with_capacity(PANEL.min(rows) * width);
-        for chunk in group.chunks(PANEL * features) {
+        for chunk in runs(group, PANEL) {
             exec.check()?;
             centred.clear();
-            for row in chunk.chunks_exact(features) {
+            for place in chunk {
+                let row =
+                    &values[members.map_or(place, |rows| rows[place]) * features..][..features];
                 let pairs = row[skipped..].iter().zip(&centre[skipped..]);
                 centred.extend(pairs.map(|(value, centre)| value - centre));
             }

@@ -7,3 +7,4 @@ mod ends;
 pub mod sampled;
 pub mod search;
 pub mod selection;
+mod tester;

@@ -57,6 +57,11 @@ pub trait Clustering: Send + Sync {
         &[Conditioning::Labels]
     }
 
+    /// Whether its selections gain from being given many lines at once, in [`Selection::on_lines`].
+    fn batches_lines(&self) -> bool {
+        false
+    }
+
     /// Does the work that all lines of one comparison share.
     fn selection<'a>(
         &'a self,

@@ -95,6 +95,10 @@ impl Clustering for Hierarchy {
         &self.partition
     }
 
+    fn batches_lines(&self) -> bool {
+        true
+    }
+
     fn selection<'a>(
         &'a self,
         contrast: &'a Contrast,

@@ -1,5 +1,7 @@
 //! From a line's truncation set to the result of its test.
 
+use std::f64::consts::LN_2;
+
 use crate::inference::law::Law;
 use crate::inference::{Remark, Remarks, Truncation};
 use crate::line::intervals::{Interval, IntervalSet};
@@ -15,6 +17,8 @@ pub struct Outcome {
     pub difference: f64,
     /// The difference that makes a statistic of 1, for one tested feature.
     pub standard_error: f64,
+    /// Σ over its shape.
+    pub shape_factor: f64,
     /// The least and the most that the log p-value can be. The upper bound is the one to report.
     pub log_pvalue_bounds: (f64, f64),
     /// The log p-value that ignores the clustering.
@@ -37,6 +41,7 @@ impl Outcome {
             df: 0,
             difference,
             standard_error: f64::NAN,
+            shape_factor: f64::NAN,
             log_pvalue_bounds: (f64::NAN, f64::NAN),
             log_naive_pvalue: f64::NAN,
             relative_error: None,
@@ -58,16 +63,26 @@ impl Outcome {
         }
     }
 
+    /// The result for features that vary, but not in the rows compared.
+    pub fn constant_here(df: usize) -> Self {
+        Self {
+            difference: 0.0,
+            interval: Some(Interval::ALL),
+            remarks: [Remark::ConstantHere].into(),
+            ..Self::no_difference(df)
+        }
+    }
+
     /// The result from a set that has been explored for the p-value. It keeps no copy of the set.
     pub fn new(law: &Law, found: &Truncation, standard_error: f64, tie: Option<Remark>) -> Self {
-        let everything = IntervalSet::from(Interval::ALL);
         let mut outcome = Self {
             statistic: law.statistic(),
             df: law.df(),
             difference: law.statistic() * standard_error,
             standard_error,
+            shape_factor: f64::NAN,
             log_pvalue_bounds: found.log_pvalue_bounds(law),
-            log_naive_pvalue: law.log_pvalue(&everything, &everything),
+            log_naive_pvalue: law.log_naive_pvalue(),
             relative_error: found.relative_error,
             interval: None,
             truncation: Truncation::default(),
@@ -81,6 +96,27 @@ impl Outcome {
             (outcome.log_pvalue_bounds, outcome.interval) = ((0.0, 0.0), Some(Interval::ALL));
         }
         outcome
+    }
+
+    /// Raises the p-value to that among the differences with the observed sign, if that is larger.
+    ///
+    /// A Gaussian has room for a small cluster on either side. Skewed data lack it on their short
+    /// side, where the set would otherwise lend the p-value mass that is not there.
+    pub fn keep_to_sign(&mut self, law: &Law, found: &Truncation) {
+        let zero = -self.statistic;
+        let same = match self.statistic > 0.0 {
+            true => Interval::new(zero, f64::INFINITY),
+            false => Interval::new(f64::NEG_INFINITY, zero),
+        };
+        let part = Truncation {
+            unknown: found.unknown.within(same).collect(),
+            ..Truncation::from(found.inside.within(same).collect::<IntervalSet>())
+        };
+        let ((lower, upper), own) = (self.log_pvalue_bounds, part.log_pvalue_bounds(law));
+        if own.1 > upper + LN_2 {
+            self.remarks.insert(Remark::OneSign);
+        }
+        self.log_pvalue_bounds = (lower.max(own.0), upper.max(own.1));
     }
 
     /// Whether the p-value was set to 1.

@@ -8,6 +8,10 @@ use std::fmt;
 pub enum Remark {
     /// The tested features have no variance, so there is no test.
     Constant,
+    /// They have none in the rows compared.
+    ConstantHere,
+    /// The clusters part at a gap between the few values that the data can take.
+    Coarse,
     /// The clustering turns on a tie.
     Tie,
     /// The method's clusters change with every tiny move of the data.
@@ -25,14 +29,21 @@ pub enum Remark {
         /// The features.
         tested: usize,
     },
-    /// The hold-out sample is too small to give the line's direction.
-    SmallHoldout,
+    /// Even the largest statistic that the default covariance allows is too small.
+    TooManyFeatures,
+    /// The part of the set with the other sign would have made the p-value much smaller.
+    OneSign,
+    /// Copied rows have raised the variance by more than a little.
+    Copies,
 }
 
 impl Remark {
     /// Whether it sets the p-value to 1, and the interval to the whole line.
     pub fn voids_test(self) -> bool {
-        matches!(self, Self::Tie | Self::Unstable)
+        matches!(
+            self,
+            Self::ConstantHere | Self::Coarse | Self::Tie | Self::Unstable
+        )
     }
 }
 
@@ -42,6 +53,12 @@ impl fmt::Display for Remark {
             Self::Constant => {
                 "the feature does not vary, in the data or in the sample behind cov, so there is \
                  no test"
+            }
+            Self::ConstantHere => "all the rows compared have the same value: p is set to 1",
+            Self::Coarse => {
+                "the data are too coarse along the direction that separates the clusters: tied \
+                 values, as in a yes/no column, leave such a gap in one population too, so p is \
+                 set to 1"
             }
             Self::Tie => {
                 "the clustering turns on a tie in the data, so no difference can be shown: p is \
@@ -65,9 +82,15 @@ impl fmt::Display for Remark {
                     "constant or collinear columns leave {df} of {tested} dimensions to test"
                 );
             }
-            Self::SmallHoldout => {
-                "for only some features, so small a hold-out sample makes p somewhat too small"
+            Self::TooManyFeatures => {
+                "with so few rows for its features this test cannot reject at 1%, whatever the \
+                 difference: test fewer features, give cov=, or use test_features (test_channels \
+                 for matrices)"
             }
+            Self::OneSign => {
+                "one side may be a skewed tail, so p counts only differences with the same sign"
+            }
+            Self::Copies => "some rows are copies of others, and do not count as new evidence",
         })
     }
 }

@@ -1,12 +1,10 @@
 //! Noticing when ties in the data, and not evidence, have placed the statistic in its set.
 
-use std::collections::HashSet;
-
 use crate::Result;
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
 use crate::compute::random::Stream;
-use crate::inference::Truncation;
+use crate::inference::{Truncation, copies};
 use crate::line::Line;
 
 /// An end is on the statistic if it moves the rows by less than this share of the data's radius,
@@ -24,19 +22,15 @@ const SLIVER: f64 = 1e-11;
 pub struct Ties {
     /// Whether values repeat within columns.
     discrete: bool,
-    /// The least step between a column's values, if the rows are so coarse that most repeat an
-    /// earlier one; otherwise 0.
-    ///
-    /// Such rows lack the close neighbours that would put an end of the set near the statistic, so
-    /// p-values come out too small. An end within one step is therefore taken as a tie.
-    pub grain: f64,
+    /// Whether whole rows do, often.
+    pub repeats: bool,
 }
 
 impl Ties {
-    /// Looks at a sample of the rows, and at all of them if some repeat.
+    /// Looks at a sample of the rows.
     pub fn of(data: &Data, exec: &Exec) -> Result<Self> {
         let rows = data.rows();
-        // Of coarse data, a sample this large holds at least 18 repeats on average.
+        // If rows come in twos, a sample this large holds 18 repeats on average.
         let (size, mut stream) = (6 * rows.isqrt(), Stream::new(0));
         let sample: Vec<_> = match size < rows {
             true => (0..size).map(|_| stream.below(rows)).collect(),
@@ -47,16 +41,11 @@ impl Ties {
             let values = data.row(pair[0]).iter().zip(data.row(pair[1]));
             pair[0] != pair[1] && values.fold(false, |any, (a, b)| any | (a == b && *a != 0.0))
         });
-        let mut prints: Vec<_> = sample
-            .iter()
-            .map(|row| (fingerprint(data.row(*row)), row))
-            .collect();
-        prints.sort_unstable();
+        let prints = copies::keyed(data, &sample, 0..data.features(), exec)?;
         let repeats = prints
             .windows(2)
             .any(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1);
-        let grain = if repeats { grain(data, exec)? } else { 0.0 };
-        Ok(Self { discrete, grain })
+        Ok(Self { discrete, repeats })
     }
 
     /// Whether the statistic is on an edge of its set. That has probability 0 under the model, and
@@ -78,44 +67,6 @@ impl Ties {
             EDGE_SHARE
         };
         let near = (EDGE * line.unit).min(share * width.min(1.0));
-        width < SLIVER * line.unit || below.min(stretch.high) < near.max(line.grain)
+        width < SLIVER * line.unit || below.min(stretch.high) < near
     }
-}
-
-fn grain(data: &Data, exec: &Exec) -> Result<f64> {
-    let rows = data.rows();
-    let (mut seen, mut distinct) = (HashSet::new(), Vec::new());
-    for chunk in data.chunks() {
-        exec.check()?;
-        distinct.extend(
-            chunk
-                .map(|row| data.row(row))
-                .filter(|row| seen.insert(fingerprint(row))),
-        );
-        if 2 * distinct.len() >= rows {
-            return Ok(0.0);
-        }
-    }
-    let mut least = f64::INFINITY;
-    for feature in 0..data.features() {
-        exec.check()?;
-        let mut values: Vec<_> = distinct.iter().map(|row| row[feature]).collect();
-        values.sort_unstable_by(f64::total_cmp);
-        let steps = values.windows(2).map(|pair| pair[1] - pair[0]);
-        least = steps.filter(|step| *step > 0.0).fold(least, f64::min);
-    }
-    Ok(least)
-}
-
-/// 64 bits that stand for a row.
-fn fingerprint(row: &[f64]) -> u64 {
-    // Each value is mixed with its position, not with the hash so far, so none waits for another.
-    row.iter()
-        .zip(1_u64..)
-        .fold(0, |hash: u64, (value, position)| {
-            let bits = (value + 0.0).to_bits() ^ position.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let product = u128::from(bits) * 0xbf58_476d_1ce4_e5b9;
-            let mixed = u128::from(product as u64 ^ (product >> 64) as u64) * 0x94d0_49bb_1331_11eb;
-            hash.wrapping_add(mixed as u64 ^ (mixed >> 64) as u64)
-        })
 }

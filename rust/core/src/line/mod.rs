@@ -35,8 +35,6 @@ pub struct Contrast<'a> {
     pub motion: Motion,
     /// The most by which the rates of two rows differ.
     pub spread: f64,
-    /// The largest size of a rate.
-    pub fastest: f64,
     /// The standard deviation of the difference in means of a feature with variance 1: s.
     pub scale: f64,
     /// The difference in means of every feature: m.
@@ -101,6 +99,4 @@ pub struct Line<'a> {
     pub start: f64,
     /// The offset that moves rows, relative to each other, by the data's radius.
     pub unit: f64,
-    /// For coarse data, the offset that moves the fastest row by one step between values; else 0.
-    pub grain: f64,
 }

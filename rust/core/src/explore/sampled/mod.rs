@@ -20,7 +20,7 @@ use sampler::{Probe, Sampler};
 const DEFAULT_BUDGET: usize = 200;
 /// Fewer could not even bisect the two ends of one stretch.
 const MIN_BUDGET: usize = 20;
-/// At the line's start, and after a whole step of coarse data, distinct rows can coincide, and a
+/// Where the difference is 0, distinct rows can coincide, and a
 /// method may refuse them. Probes go only this share of the way.
 const NEARLY: f64 = 1.0 - 1e-6;
 /// How many nudges in one direction are compared, to tell an unstable method from a tie.
@@ -162,13 +162,7 @@ impl Event<'_> {
 impl Selection for Event<'_> {
     fn explorer<'a>(&'a self, line: Line<'a>) -> Result<Box<dyn Explorer + 'a>> {
         let probe = OnLine { event: self, line };
-        let sampler = Sampler::new(
-            probe,
-            line,
-            NEARLY * line.grain,
-            self.settings.rtol,
-            self.budget,
-        );
+        let sampler = Sampler::new(probe, line, self.settings.rtol, self.budget);
         Ok(Box::new(sampler))
     }
 }

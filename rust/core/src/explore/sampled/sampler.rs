@@ -1,5 +1,6 @@
 //! Where to re-cluster next: always in the gaps that leave the p-value most in doubt.
 
+use super::NEARLY;
 use super::survey::{Gap, Survey};
 use crate::explore::selection::{Explorer, Goal, Truncation};
 use crate::inference::Remark;
@@ -45,7 +46,7 @@ pub struct Sampler<P> {
     probe: P,
     survey: Survey,
     truncation: Truncation,
-    /// The offsets at which the event must hold, or there is a tie. The first two are tiny.
+    /// The offsets at which the event must hold, or there is a tie.
     beside: Vec<f64>,
     unit: f64,
     rtol: f64,
@@ -60,18 +61,14 @@ pub struct Sampler<P> {
 }
 
 impl<P: Probe> Sampler<P> {
-    /// An edge within the offset `grain` is a tie too.
-    pub fn new(probe: P, line: Line, grain: f64, rtol: f64, budget: usize) -> Self {
+    pub fn new(probe: P, line: Line, rtol: f64, budget: usize) -> Self {
         let Line { start, unit, .. } = line;
         let tie = (TIE * unit).min(MAX_TIE).max(10.0 * RESOLUTION * unit);
-        let distances = [tie, grain].into_iter().filter(|distance| *distance >= tie);
         Self {
             probe,
             survey: Survey::new(Interval::new(start, f64::INFINITY)),
             truncation: Truncation::default(),
-            beside: distances
-                .flat_map(|distance| [(-distance).max(start), distance])
-                .collect(),
+            beside: vec![(-tie).max(start), tie],
             unit,
             rtol,
             budget,
@@ -104,7 +101,7 @@ impl<P: Probe> Sampler<P> {
         if let Some(failed) = beside.iter().position(|holds| !holds) {
             // A set with nothing around the statistic is how a tie is reported.
             self.truncation = Truncation::default();
-            if failed < 2 && self.probe.keeps_changing(self.beside[failed])? {
+            if self.probe.keeps_changing(self.beside[failed])? {
                 self.truncation.remarks.insert(Remark::Unstable);
             }
             return Ok(0.0);
@@ -150,7 +147,8 @@ impl<P: Probe> Sampler<P> {
     /// Where to probe a gap, unless it is too narrow to split.
     fn point_in(&self, Interval { low, high }: Interval, law: &Law) -> Option<f64> {
         // Past the outermost point, double the distance, or go straight to the mass.
-        let outwards = |from: f64, mode: f64| (2.0 * from + 1.0).max(mode).min(self.horizon);
+        let outwards =
+            |from: f64, mode: f64| (2.0 * from + 1.0).max(NEARLY * mode).min(self.horizon);
         if high == f64::INFINITY {
             Some(outwards(low, law.mode()))
         } else if low == f64::NEG_INFINITY {

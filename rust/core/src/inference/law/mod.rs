@@ -114,6 +114,12 @@ impl Law {
         self.log_total(set.within(self.body()))
     }
 
+    /// The log p-value with no restriction.
+    pub fn log_naive_pvalue(&self) -> f64 {
+        let everything = IntervalSet::from(Interval::ALL);
+        self.log_pvalue(&everything, &everything)
+    }
+
     /// The log p-value when the tails are restricted to one set and the body to another.
     /// The same set twice gives its p-value; an outer and an inner bound give a bound on it.
     pub fn log_pvalue(&self, tail_set: &IntervalSet, body_set: &IntervalSet) -> f64 {
