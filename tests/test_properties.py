@@ -75,6 +75,20 @@ def check_summary(rng):
         assert not np.isnan(summary["pvalue"][varies]).any()
 
 
+def check_summary_of_labels(rng):
+    X = awkward_data(rng)
+    labels = pick(rng, rng.integers(-1, 4, len(X)), np.argsort(np.argsort(X[:, 0])) * 3 // len(X))
+    labels[:2] = 0, 1
+    clusters = pc.from_labels(X, labels)
+    clusters = clusters.merge() if rng.random() < 0.3 else clusters
+    data = pick(rng, X, np.column_stack([labels, 1e-20 * rng.random(len(X)) + labels % 2]))
+    summary = clusters.summary(data=data)
+    assert_summary_is_coherent(summary, data, clusters.labels_)
+    if len(summary.clusters) > 1:
+        varies = np.ptp(data[labels >= 0], axis=0) > 1e-6 * np.abs(data).max(axis=0)
+        assert not np.isnan(summary["pvalue"][varies]).any()
+
+
 def assert_summary_is_coherent(summary, X, labels):
     X = X[:, summary["feature"].astype(int)]
     for name in summary.clusters:
@@ -93,7 +107,10 @@ def assert_summary_is_coherent(summary, X, labels):
     assert "nan" not in repr(summary)
 
 
-@pytest.mark.parametrize(("check", "count"), [(check_test, CASES), (check_summary, CASES // 5)])
+@pytest.mark.parametrize(
+    ("check", "count"),
+    [(check_test, CASES), (check_summary, CASES // 5), (check_summary_of_labels, CASES // 10)],
+)
 def test_a_clear_error_or_a_coherent_result(check, count):
     refusals = []
     for seed in range(count):

@@ -47,6 +47,20 @@ def test_against_pandas_and_the_single_tests(model):
     assert summary.overall_pvalue == pytest.approx(2 * expected.min(), rel=1e-9, abs=0)
 
 
+def test_labels_show_other_data_under_their_own_names(rng):
+    names = np.array(["<i>NK", "B", "T"])[pc.KMeans(3).fit_predict(X)]
+    data = (100 * X + 7).assign(unrelated=rng.normal(size=len(X)))
+    clusters = pc.from_labels(X, names)
+    summary = clusters.summary(data=data)
+    assert_moments(summary, data, names)
+    tables = [clusters.test_features(b=b, data=data).to_pandas() for b in [None, "rest"]]
+    least = pd.concat(tables).groupby("feature", sort=False)["pvalue"].min()
+    np.testing.assert_allclose(summary["pvalue"], np.minimum(6 * least, 1), rtol=1e-9)
+    np.testing.assert_allclose(summary.overall_pvalue, 3 * clusters.test_pairs()["pvalue"].min())
+    assert summary.overall_pvalue < 0.001 < summary["pvalue"][-1]
+    assert "<th>&lt;i&gt;NK</th>" in summary._repr_html_()
+
+
 def test_matrices_are_summarised_by_their_coordinates(rng):
     fit = pc.HPDKMeans(2, "cholesky").fit(wishart(rng, 80, 2, False, 2, 4.0, df=60))
     summary, table = fit.summary(), fit.test_features()
@@ -56,16 +70,19 @@ def test_matrices_are_summarised_by_their_coordinates(rng):
 
 
 def test_level_where_the_analysis_of_variance_fails(rng):
-    overall, null_feature, anova = [], [], []
+    overall, by_valleys, null_feature, anova = [], [], [], []
     for _ in range(200):
         noise = rng.normal(size=(60, 3))
-        overall.append(pc.KMeans(3).fit(noise).summary().overall_pvalue)
+        fit = pc.KMeans(3).fit(noise)
+        overall.append(fit.summary().overall_pvalue)
+        by_valleys.append(pc.from_labels(noise, fit.labels_).summary().overall_pvalue)
         # Two real clusters, one of which is then split.
         noise[:20, 0] += 10
         fit = pc.KMeans(3).fit(noise)
         null_feature.append(fit.summary(1)["pvalue"][0])
         anova.append(stats.f_oneway(*(noise[fit.labels_ == k, 1] for k in range(3))).pvalue)
     assert holds_level(np.less(overall, 0.05))
+    assert holds_level(np.less(by_valleys, 0.05))
     assert holds_level(np.less(null_feature, 0.05))
     assert not holds_level(np.less(anova, 0.05))
 
