@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import itertools
+import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -86,13 +87,12 @@ class Source:
 
     def reduce(self, task: Task[T], join: Callable[[Iterable[T]], T], threads: int | None) -> T:
         """One pass: `join` of the results of `task` on every block, in order."""
-        n_rows, n_columns = self.shape
+        n_rows = self.shape[0]
         if self.in_memory:
             return task(slice(0, n_rows))(self.matrix, threads)
         if hasattr(self.matrix, "to_delayed"):
             return join(self._on_dask(task, join, threads or 1))
-        is_dense = hasattr(self.matrix, "chunks")
-        size = max(_DENSE_BLOCK_VALUES // n_columns, 1) if is_dense else _SPARSE_BLOCK_ROWS
+        size = self._block_rows(is_dense=hasattr(self.matrix, "chunks"))
 
         def results() -> Iterator[T]:
             with Progress(n_rows, "row") as progress:
@@ -103,19 +103,26 @@ class Source:
 
         return join(results())
 
+    def _block_rows(self, is_dense: bool) -> int:
+        return max(_DENSE_BLOCK_VALUES // self.shape[1], 1) if is_dense else _SPARSE_BLOCK_ROWS
+
     def _on_dask(
         self, task: Task[T], join: Callable[[Iterable[T]], T], threads: int
     ) -> Iterator[T]:
         dask = importlib.import_module("dask")
         delayed = dask.delayed
         matrix = self.matrix.rechunk({1: -1}) if self.matrix.numblocks[1] > 1 else self.matrix
-        edges = itertools.pairwise([0, *itertools.accumulate(matrix.chunks[0])])
-        slices = itertools.starmap(slice, edges)
-        results = [
-            delayed(_run)(task(rows), block, rows, self.name, threads)
-            for rows, block in zip(slices, matrix.to_delayed().ravel(), strict=True)
-            if rows.stop > rows.start
-        ]
+        # A task's result is as large for few rows as for many, so small chunks share one.
+        least = min(self._block_rows(not is_sparse(matrix._meta)), self.shape[0] // _MOST_PARTS)
+        results, blocks, rows = [], [], slice(0, 0)
+        for count, block in zip(matrix.chunks[0], matrix.to_delayed().ravel(), strict=True):
+            if count:
+                blocks.append(block)
+                rows = slice(rows.start, rows.stop + count)
+                if rows.stop - rows.start >= least or rows.stop == self.shape[0]:
+                    work = pickle.dumps(task(rows), 4)
+                    results.append(delayed(_run_sent)(work, blocks, rows, self.name, threads))
+                    blocks, rows = [], slice(rows.stop, rows.stop)
         size = -(-len(results) // _MOST_PARTS)
         parts = [delayed(join)(results[i : i + size]) for i in range(0, len(results), size)]
         keys, done = {part.key for part in parts}, itertools.count(1)
@@ -196,6 +203,11 @@ def _run(
             f"{name} has a block of shape {block.shape} for rows {rows.start} to {rows.stop}"
         )
     return work(block, threads)
+
+
+def _run_sent(work: bytes, blocks: list[Block], *arguments: Any) -> Any:
+    """Dask would deliver arrays as misaligned views of its message, which the core cannot read."""
+    return _run(pickle.loads(work), stack(blocks) if blocks[1:] else blocks[0], *arguments)
 
 
 def _take(rows: NDArray[np.intp], block: Block, threads: int | None) -> Block:
