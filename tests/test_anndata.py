@@ -77,7 +77,7 @@ def test_the_selective_test_keeps_to_the_genes_of_adata(adata):
     few.X = 0 * few.X
     pd.testing.assert_frame_equal(pc.find_markers(few, 3).to_pandas(), expected)
     hv = few.var["hv"]
-    for genes in [hv, hv[::-1], hv.to_numpy(), adata.var["hv"], ["gene1", "gene5"], [1, 5]]:
+    for genes in [hv, hv[::-1], hv.to_numpy(), adata.var["hv"], {"gene1", "gene5"}, [1, 5]]:
         assert set(pc.find_markers(few, 3, genes=genes)["feature"]) == {"gene1", "gene5"}
     with pytest.raises(ValueError, match=r"'gene9', which only adata\.raw has"):
         pc.find_markers(few, 3, genes=["gene9"])

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._extras import require
 from .._inference.hypotheses import Features, as_features
 from .._input.arguments import check_size
 from .._input.arrays import as_floats, listed
@@ -72,19 +71,22 @@ def gene_positions(genes: Features, known: Any, adata: Any) -> list[int] | None:
     """The positions in `known` of the genes asked for. A mask may be over the genes of `adata`."""
     if genes is None:
         return None
-    given: Any = genes
-    if np.ndim(given) == 1 and (mask := np.asarray(given)).dtype == bool:
-        is_named = hasattr(given, "iloc") and given.index.dtype.kind not in "iu"
-        owners = given.index if is_named else known if len(mask) == len(known) else adata.var_names
-        if len(owners) == len(mask) and not owners.equals(known):
-            given = list(owners[mask])
-    if np.ndim(given) < 2 and adata.raw is not None and not isinstance(given, slice):
-        asked = require("pandas", "anndata").Index(np.atleast_1d(given))
-        if len(elsewhere := asked.difference(known).intersection(adata.raw.var_names)):
-            raise ValueError(
-                f"genes names {listed(list(elsewhere))}, which only adata.raw has. They are tested "
-                "when clustering is a column of obs and use_raw is not False"
-            )
+    if isinstance(genes, slice):
+        return as_features(genes, len(known), None)
+    original: Any = genes
+    given = [original] if isinstance(genes, str) or not np.iterable(genes) else list(original)
+    if given and all(isinstance(item, bool | np.bool_) for item in given):
+        is_named = hasattr(original, "iloc") and original.index.dtype.kind not in "iu"
+        unnamed = known if len(given) == len(known) else adata.var_names
+        owners = original.index if is_named else unnamed
+        if len(owners) == len(given) and not owners.equals(known):
+            given = list(owners[given])
+    raw = () if adata.raw is None else adata.raw.var_names
+    if elsewhere := [g for g in given if isinstance(g, str) and g in raw and g not in known]:
+        raise ValueError(
+            f"genes names {listed(elsewhere)}, which only adata.raw has. They are tested when "
+            "clustering is a column of obs and use_raw is not False"
+        )
     return as_features(given, len(known), tuple(known))
 
 
