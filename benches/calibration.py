@@ -2,7 +2,7 @@
 
 Each family of designs.py is a part, crossed with k-means, every linkage and matrix clustering.
 `control` needs single-cell counts: set PBMC3K to an .h5ad file, or let scanpy download them.
-RUNS sets the runs for each cell of k-means (1,000); slower methods get a share of that.
+RUNS sets the runs for each cell of k-means (400); slower methods get a share of that.
 """
 
 import os
@@ -17,25 +17,23 @@ from scipy import stats
 
 import postclust as pc
 
-RUNS = int(os.environ.get("RUNS", 1000))
+RUNS = int(os.environ.get("RUNS", 400))
 GROUPS = {"k-means": METHODS[:1], "linkages": LINKAGES, "matrices": METHODS[-2:]}
 # Tables take many tests each, so only one run in this many has one.
 TABLE_EVERY = 5
 
 
-def runs_for(design, method):
-    case = DESIGNS[design](np.random.default_rng(0))
-    reclusters = method == "riemannian" or (method in LINKAGES and case.row_cov is not None)
-    share = 1 if method == "k-means" else 1 / 100 if reclusters else 1 / 4
-    runs = int(RUNS * share / max(case.noise.size / 4000, 1))
-    return 0 if reclusters and case.noise.size > 4000 else runs
-
-
 def outcomes(design, method):
     """For each measure, what went wrong in each run."""
     rng, found = np.random.default_rng([*f"{design}{method}".encode()]), defaultdict(list)
-    for run in range(runs_for(design, method)):
-        measures = [m for m in MEASURES if m != "FDR" or run % TABLE_EVERY == TABLE_EVERY - 1]
+    case = DESIGNS[design](rng)
+    if method == "riemannian" and case.noise.size > 1000:
+        return found
+    reclusters = method == "riemannian" or (method in LINKAGES and case.row_cov is not None)
+    share = 1 if method == "k-means" else 1 / 100 if reclusters else 1 / 4
+    for run in range(int(RUNS * share / max(case.noise.size / 4000, 1) ** 0.5)):
+        has_table = run % TABLE_EVERY == 0 and not reclusters
+        measures = [measure for measure in MEASURES if measure != "FDR" or has_table]
         for measure, error in errors(rng, design, method, measures).items():
             found[measure].append(float(error))
     return found
@@ -63,7 +61,7 @@ def family(name):
                 for group in GROUPS.values()
             ]
             rates = [
-                [f"{100 * np.mean(v):.1f}" if len(v) >= 40 else "–" for v in g] for g in pooled
+                [f"{100 * np.mean(v):.1f}" if len(v) >= 25 else "–" for v in g] for g in pooled
             ]
             yield [design, *(" / ".join(group) for group in rates)]
 
@@ -83,30 +81,30 @@ def control():
     scanpy.pp.highly_variable_genes(adata, n_top_genes=500)
     marker = adata[:, ["LYZ", "CST3", "FCGR3A", "LST1"]].X.toarray()
     X = adata[:, adata.var["highly_variable"]].X.toarray().astype(np.float64)
-    labels = pc.KMeans(6, n_init=10).fit(X).labels_
-    scores = [marker[labels == k].mean() for k in range(6)]
-    monocytes = [np.flatnonzero(labels == k) for k in np.argsort(scores)[-2:]]
-    others = np.setdiff1d(range(len(X)), np.concatenate(monocytes))
+    first = pc.KMeans(6, n_init=5).fit(X)
+    scores = [marker[first.labels_ == k].mean() for k in range(6)]
+    a, b = np.argsort(scores)[-2:].tolist()
+    monocytes = np.isin(first.labels_, [a, b])
 
-    def run(seed):
-        rng = np.random.default_rng(seed)
-        kept = np.concatenate([rng.choice(rows, 80, replace=False) for rows in monocytes])
-        Y, genes = X[np.r_[kept, others]], rng.choice(X.shape[1], 150, replace=False)
+    def run(rng):
+        kept = [rng.choice(np.flatnonzero(first.labels_ == k), 80, replace=False) for k in (a, b)]
+        rows = np.r_[*kept, np.flatnonzero(~monocytes)]
+        Y, genes = X[rows], rng.choice(X.shape[1], 150, replace=False)
+        # From a random start, so few monocytes would seldom get two clusters. So each cluster
+        # starts from its most typical cell, judged on the other genes.
+        offsets = np.delete(Y - first.cluster_centers_[first.labels_[rows]], genes, axis=1)
+        order = np.argsort(np.square(offsets).sum(axis=1))
+        starts = order[np.unique(first.labels_[rows][order], return_index=True)[1]]
         Y[:160, genes] = rng.permuted(Y[:160, genes], axis=0)
-        fit = pc.KMeans(6, random_state=seed).fit(Y)
-        a, b = (int(np.bincount(half).argmax()) for half in np.split(fit.labels_[:160], 2))
-        # The genes are null only between clusters of those cells alone.
-        if a == b or np.isin(fit.labels_[160:], [a, b]).sum() > 5:
+        fit = pc.KMeans(6, starts).fit(Y)
+        # The genes are null only among those cells.
+        if np.isin(fit.labels_[160:], [a, b]).sum() > 8:
             return None
         table = fit.test_features(a, b, genes)
         return np.any(table["adjusted_pvalue"] <= LEVEL), np.nanmean(table["pvalue"] <= LEVEL)
 
-    found = []
-    for seed in range(100 * RUNS):
-        if (result := run(seed)) is not None:
-            found.append(result)
-        if len(found) == RUNS // 5:
-            break
+    rng = np.random.default_rng(0)
+    found = [result for _ in range(RUNS // 4) if (result := run(rng)) is not None]
     header = ["runs", "% with a false discovery at 5% FDR", "% of genes with p ≤ 0.05"]
     print_table(header, [[len(found), *(f"{x:.1f}" for x in 100 * np.mean(found, axis=0))]])
 

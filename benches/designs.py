@@ -212,11 +212,11 @@ FAMILIES: dict[str, dict[str, Design]] = {
 DESIGNS = {name: design for family in FAMILIES.values() for name, design in family.items()}
 
 
-def as_matrices(rng, X):
-    """Matrices whose logarithms have the coordinates X / 10, and as many more small ones as fit."""
+def as_matrices(X):
+    """Matrices whose logarithms have the coordinates X / 10, and then zeros."""
     order = int(np.ceil((np.sqrt(8 * X.shape[1] + 1) - 1) / 2))
     rows, columns = np.tril_indices(order)
-    coordinates = np.hstack([X / 10, rng.normal(size=(len(X), len(rows) - X.shape[1])) / 1000])
+    coordinates = np.hstack([X / 10, np.zeros((len(X), len(rows) - X.shape[1]))])
     logarithms = np.zeros((len(X), order, order))
     logarithms[:, rows, columns] = coordinates / np.where(rows == columns, 1, np.sqrt(2))
     values, vectors = np.linalg.eigh(logarithms)
@@ -232,8 +232,8 @@ def fit_case(rng, case, method):
     elif method in LINKAGES:
         fit = pc.AgglomerativeClustering(case.n_clusters, method).fit(X)
     else:
-        fit = pc.HPDKMeans(case.n_clusters, method, random_state=seed).fit(as_matrices(rng, X))
-        holdout = None if holdout is None else fit.coordinates(as_matrices(rng, holdout))
+        fit = pc.HPDKMeans(case.n_clusters, method, random_state=seed).fit(as_matrices(X))
+        holdout = None if holdout is None else fit.coordinates(as_matrices(holdout))
         means = means / 10
     cov = None if holdout is None else pc.estimate_covariance(holdout)
     return fit, means, {"cov": cov, "row_cov": case.row_cov}

@@ -1,6 +1,6 @@
 """Calibration and power of the k-means tests: the tables and figures of docs/calibration.md.
 
-python benches/power.py [why] [triangle] [features] [dependent] [non_gaussian] [--replicates N]
+python benches/power.py [why] [triangle] [features] [dependent] [non_gaussian] [default]
 """
 
 import argparse
@@ -48,6 +48,42 @@ NOISES = {
     "log counts, mean 5": lambda rng: np.log1p(rng.poisson(5, (N, Q))),
     "log counts, mean 0.5": lambda rng: np.log1p(rng.poisson(0.5, (N, Q))),
     "standardised columns": standardised,
+}
+
+
+def around(centres, sizes=N // K, step=None, row_cov=None):
+    """Unit-variance clusters in two dimensions, rounded to `step` if there is one."""
+
+    def draw(rng):
+        groups = np.repeat(range(len(centres)), sizes)
+        X = matrix_normal(np.array(centres, float)[groups], 1.0, row_cov, rng) + rng.random(2)
+        return groups, X if step is None else (X / step).round() * step, {"row_cov": row_cov}
+
+    return draw
+
+
+def answers(items, yes):
+    """Two classes of 300 rows, which say yes with the chances `yes` and 1 − `yes`."""
+    groups = np.repeat([0, 1], 300)
+    chances = np.array([yes, 1 - yes])[groups, None]
+    return lambda rng: (groups, rng.random((600, items)) < chances, {"cov": yes * (1 - yes)})
+
+
+def corners(side):
+    return triangle_means(side)[:: N // K, :2]
+
+
+POWER_DESIGNS = {
+    "means 0, 5 and 20 on a line": around([[0, 0], [5, 0], [20, 0]]),
+    "triangle, δ = 4": around(corners(4)),
+    "triangle, δ = 6": around(corners(6)),
+    "triangle, δ = 4, rounded to 0.5": around(corners(4), step=0.5),
+    "triangle, δ = 6, rounded to 1": around(corners(6), step=1),
+    "triangle, δ = 6, AR(1) 0.5": around(corners(6), row_cov=pc.AR1(0.5)),
+    "triangle, δ = 6, AR(1) 0.9": around(corners(6), row_cov=pc.AR1(0.9)),
+    "5 rows of 300, 12 apart": around([[12, 0], [0, 0]], [5, 295]),
+    "12 yes/no items, 10% against 90%": answers(12, 0.1),
+    "40 yes/no items, 20% against 80%": answers(40, 0.2),
 }
 
 
@@ -161,7 +197,6 @@ def features(run):
         cov = equicorrelated(correlation)
         chosen = cluster(rng, matrix_normal(mean, cov, random_state=rng))
         null = pvalues(*chosen, features=Q - 1, cov=cov)
-        null["default"] = chosen[0].test(*chosen[1:], features=Q - 1).pvalue
         return pvalues(*chosen, features=0, cov=cov) | {f"null {k}": p for k, p in null.items()}
 
     grid = {"correlation": [0, 0.4, 0.8], "δ": [0, 2, 4, 6, 8]}
@@ -172,14 +207,13 @@ def features(run):
         ax.set_title(f"Feature correlation {correlation}")
     one_legend(axes)
     save(axes, "features")
-    nulls = [f"null {test}" for test in [*TESTS, "default"]]
-    for tests, header in [(TESTS, TESTS), (nulls, [*TESTS, "labels, default `cov`"])]:
+    for tests in [TESTS, [f"null {test}" for test in TESTS]]:
         rows = (
             [correlation, δ, *(percent(table, t, correlation=correlation, δ=δ) for t in tests)]
             for correlation in grid["correlation"]
             for δ in grid["δ"]
         )
-        print_table(["correlation", "δ", *header], rows)
+        print_table(["correlation", "δ", *TESTS], rows)
 
 
 def dependent(run):
@@ -228,8 +262,41 @@ def non_gaussian(run):
     print_table(["noise", "tested", *TESTS], rows)
 
 
+def default(run):
+    """The power of the default covariance, beside that of all rows and the true one."""
+
+    def replicate(rng, design):
+        groups, X, options = POWER_DESIGNS[design](rng)
+        fit = pc.KMeans(groups.max() + 1, n_init=3, random_state=rng).fit(X)
+        a, b = (int(np.bincount(fit.labels_[groups == group]).argmax()) for group in (0, 1))
+        true = options.pop("cov", 1.0)
+        covs = {"default": None, "all rows": np.cov(X.T), "true": true}
+        return {
+            f"{name} {features}": fit.test(a, b, features, cov=cov, **options).pvalue
+            if a != b
+            else 1.0
+            for name, cov in covs.items()
+            for features in (None, 0)
+        }
+
+    table, names = (
+        run(replicate, grid={"design": POWER_DESIGNS}, times=0.25),
+        ["default", "all rows", "true"],
+    )
+
+    def cell(design, name):
+        chosen = select(table, design=design)
+        return " / ".join(f"{100 * np.mean(chosen[f'{name} {f}'] <= 0.05):.0f}" for f in (None, 0))
+
+    print_table(
+        ["design", *names], ([d, *(cell(d, name) for name in names)] for d in POWER_DESIGNS)
+    )
+
+
 def main():
-    parts = {part.__name__: part for part in [why, triangle, features, dependent, non_gaussian]}
+    parts = {
+        part.__name__: part for part in [why, triangle, features, dependent, non_gaussian, default]
+    }
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--replicates", type=int, default=2000, help="for each setting, at least")
@@ -239,7 +306,7 @@ def main():
         parser.error(f"no such part: {', '.join(unknown)}")
 
     def run(replicate, grid=None, times=1):
-        count = times * arguments.replicates
+        count = int(times * arguments.replicates)
         print(f"{count:,} runs for each setting")
         return study(replicate, count, n_jobs=arguments.jobs, grid=grid)
 

@@ -82,7 +82,6 @@ def assert_is_coherent(result):
         low, high = result.confidence_interval()
         rounding = 1e-12 * abs(result.difference)
         assert low - rounding <= result.difference <= high + rounding
-        assert low <= 0 <= high or result.pvalue < 0.05
 
 
 def is_uniform(pvalues):

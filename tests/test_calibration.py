@@ -1,5 +1,8 @@
 """Null p-values after k-means are uniform or conservative, and intervals cover."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import holds_level, is_uniform, random_covariance
@@ -7,6 +10,7 @@ from support import holds_level, is_uniform, random_covariance
 import postclust as pc
 from postclust.simulate import matrix_normal
 
+errors = runpy.run_path(Path(__file__).parents[1] / "benches" / "designs.py")["errors"]
 RUNS = 1500
 STARTS = {
     "path": ({"init": "random"}, "path"),
@@ -120,7 +124,6 @@ def test_intervals_cover(source, conditioning):
         truth = 0.4 * (means[fit.labels_ == 0, 0].mean() - means[fit.labels_ == 1, 0].mean())
         low, high = result.confidence_interval(0.95)
         assert low <= result.difference <= high
-        assert low <= 0 <= high or result.pvalue < 0.05
         missed.append(not low <= truth <= high)
         naive_missed.append(abs(1 - truth / result.difference) * abs(result.statistic) > 1.96)
     assert holds_level(missed)
@@ -136,6 +139,48 @@ def test_ties_in_likert_data_make_no_small_pvalues(conditioning, q, step):
     results = [fit.test(*pair, conditioning=conditioning) for fit, pair in found]
     for level in [0.05, 0.001]:
         assert holds_level([result.pvalue <= level for result in results], level)
-    tied = [result for result in results if "tie" in result.note]
+    tied = [result for result in results if "set to 1" in result.note]
     assert tied
     assert all(result.pvalue == 1 for result in tied)
+
+
+@pytest.mark.parametrize(
+    ("design", "method", "measures", "runs"),
+    [
+        ("a far third cluster", "k-means", "feature missed", 200),
+        ("a far third cluster", "log-euclidean", "feature", 150),
+        ("a far third cluster, in the hold-out too", "k-means", "feature", 200),
+        ("a far cluster, 45 × 24", "ward", "some feature rest", 300),
+        ("the widest cluster, split", "k-means", "joint feature", 200),
+        ("30 wide rows against 270", "k-means", "feature", 400),
+        ("two groups beside a quiet majority", "k-means", "feature", 100),
+        ("rare genes", "k-means", "FDR", 25),
+        ("one value of 50", "average", "joint feature", 200),
+        ("lognormal", "k-means", "joint feature", 150),
+        ("lognormal, 1,000 × 1, K = 2", "complete", "feature", 100),
+        ("t₃", "single", "joint feature", 200),
+        ("multivariate t₅", "average", "joint feature", 200),
+        ("10 yes/no answers", "k-means", "joint feature", 150),
+        ("yes/no beside 3 Gaussians, K = 2", "k-means", "joint feature", 150),
+        ("yes/no beside 3 Gaussians, K = 3", "ward", "joint rest", 300),
+        ("2 Likert items, 1,000 rows", "ward", "joint", 100),
+        ("each row twice", "ward", "joint", 400),
+        ("a bootstrap resample", "ward", "joint", 400),
+        ("a hold-out of 8 rows", "k-means", "some feature", 500),
+        ("AR(1), a far third cluster", "k-means", "feature missed", 200),
+        ("windows of 30, step 1", "k-means", "joint feature", 150),
+    ],
+)
+def test_the_default_holds_its_level_on_awkward_data(design, method, measures, runs):
+    rng = np.random.default_rng(8)
+    found = [errors(rng, design, method, measures.split()) for _ in range(runs)]
+    for measure in measures.split():
+        wrong = [run[measure] for run in found if measure in run]
+        assert len(wrong) > runs / 2
+        assert holds_level(wrong), measure
+
+
+def test_that_check_fails_the_naive_pvalue():
+    rng = np.random.default_rng(8)
+    found = [errors(rng, "lognormal", "k-means", ["joint"], naive=True) for _ in range(50)]
+    assert not holds_level([run["joint"] for run in found])

@@ -42,8 +42,8 @@ class AgglomerativeClustering(Testable):
     Time grows as n². Memory is linear in n, except for complete linkage and for average and
     weighted linkage on plain distances, which hold all distances and take at most 46,341 rows.
     Under a `row_cov` that is not compound symmetric, tests re-cluster the data, and are not exact.
-    With heavy-tailed or skewed noise, prefer Ward linkage: others cut off outlying rows, which
-    then pass for clusters.
+    With heavy-tailed or skewed noise, keep the default `cov`: linkages cut off outlying rows, and
+    under a known covariance those pass for clusters.
 
     Examples
     --------

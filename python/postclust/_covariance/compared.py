@@ -75,15 +75,14 @@ class Compared:
             members.setdefault(_pool(sides), []).append(index)
         count, pools = len(tested or range(q)), list(members)
         together = 1 if separately else count
+        # A batch holds whitened rows for each pool, or else the scatter of each cluster.
         room = max(n * q, _BATCH_VALUES)
         if self._form.whitens_subsets:
             size = max(room // (max(n, together) * q), 1)
+        elif len(self._sizes) * together * q <= room:
+            size = len(pools)
         else:
-            size = (
-                len(pools)
-                if len(self._sizes) * together * q <= room
-                else room // (2 * together * q) + 1
-            )
+            size = room // (2 * together * q) + 1
         for start in range(0, len(pools), size):
             some = pools[start : start + size]
             parts, shapes = self._shapes(some, together, threads)
@@ -99,6 +98,7 @@ class Compared:
                 check_matrix_size(len(chosen or range(q)), width)
                 rows = np.empty((len(parts), len(chosen or range(q)), width))
                 for part, out in zip(parts, rows, strict=True):
+                    # A fresh `Scatter`, so that the part does not keep a second copy.
                     out[:] = Scatter(part.source, width).rows(chosen, threads)
                 projections = rows[..., q:] if by_gram else None
                 cov = CoreCovariance(rows[..., :q], shapes, shape_of, projections, self._census)

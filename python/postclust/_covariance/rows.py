@@ -301,6 +301,9 @@ class _Sparse(_Matrix):
             return sparse.dia_array((entries[None], [0]), shape=matrix.shape)
 
         self.matrix = sparse.csc_array(matrix, dtype=np.float64, copy=True)
+        # SuperLU takes 32-bit indices, and SciPy 1.11 does not convert them.
+        self.matrix.indices = self.matrix.indices.astype(np.intc, copy=False)
+        self.matrix.indptr = self.matrix.indptr.astype(np.intc, copy=False)
         variances = self.matrix.diagonal()
         scale = diagonal(variances**-0.5)
         skew = abs(scale @ (self.matrix - self.matrix.T) @ scale).max()

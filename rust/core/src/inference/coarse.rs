@@ -21,6 +21,8 @@ const COLUMNS: usize = 4;
 const SAMPLE: usize = 32;
 /// A prime above the number of rows, so that its multiples visit them all, out of order.
 const STRIDE: u64 = 2_654_435_761;
+/// Values this close, as a share of their range, are equal but for arithmetic done on them.
+const ROUNDING: f64 = 1e-6;
 /// With fewer rows than this at each place, gaps are no longer than among continuous values.
 const BUNCH: f64 = 1.75;
 /// The least amplitude of a ripple that matters, and the least in its standard errors.
@@ -126,12 +128,13 @@ fn bunch_at(
 /// The distance from the commonest value to the next, if any value repeats.
 fn step(mut values: Vec<f64>) -> Option<f64> {
     values.sort_unstable_by(f64::total_cmp);
+    let rounding = ROUNDING * (values[values.len() - 1] - values[0]);
     let commonest = values
-        .chunk_by(|a, b| a == b)
+        .chunk_by(|a, b| b - a <= rounding)
         .max_by_key(|equal| equal.len())?;
     let distances = values.iter().map(|value| (value - commonest[0]).abs());
     distances
-        .filter(|distance| *distance > 0.0 && commonest.len() > 1)
+        .filter(|distance| *distance > 2.0 * rounding && commonest.len() > 1)
         .reduce(f64::min)
 }
 
@@ -190,8 +193,9 @@ impl Along {
             .filter(|place| (*place - middle).abs() <= reach);
         let mut near: Vec<f64> = near.copied().collect();
         near.sort_unstable_by(f64::total_cmp);
+        // Many continuous values crowd far closer than a sample of them.
         let piles: Vec<_> = near
-            .chunk_by(|a, b| a == b)
+            .chunk_by(|a, b| b - a <= ROUNDING.powi(2) * reach)
             .map(|pile| pile.len() as f64)
             .collect();
         let pairs: f64 = piles.iter().map(|height| height * height).sum();
