@@ -148,7 +148,7 @@ FAMILIES: dict[str, dict[str, Design]] = {
         "one Gaussian, 150 × 10": lambda rng: Case(gaussian(rng, 150, 10, 0.4)),
         "one Gaussian, 20 × 3": lambda rng: Case(gaussian(rng, 20, 3)),
         "one Gaussian, 40 × 15": lambda rng: Case(gaussian(rng, 40, 15, 0.2)),
-        "one Gaussian, 300 × 2, K = 8": lambda rng: Case(gaussian(rng, 300, 2), n_clusters=8),
+        "one Gaussian, 90 × 2, K = 6": lambda rng: Case(gaussian(rng, 90, 2), n_clusters=6),
         "a far third cluster": far_cluster,
         "a far cluster, 45 × 24": far_cluster_few_rows,
         "the widest cluster, split": widest_split,
