@@ -11,6 +11,10 @@ pub type Lanes = [f64; LANES];
 
 /// Past this condition number the fast decompositions leave under 11 digits of a logarithm.
 pub const MAX_FAST_CONDITION: f64 = 1e5;
+/// Squares below this, in a matrix scaled to 1, are zero: they are about to underflow.
+pub const NEGLIGIBLE: f64 = 1e-280;
+/// QL steps and Jacobi rotations converge at least quadratically. The cap only ends them on a NaN.
+pub const MAX_SWEEPS: usize = 60;
 /// Keeps the products of exponentials finite.
 pub const MAX_EXPONENT: f64 = 300.0;
 

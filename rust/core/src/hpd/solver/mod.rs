@@ -80,6 +80,7 @@ impl<'a> Solvers<'a> {
         width: usize,
         task: impl Fn(&mut dyn Solver, Range<usize>, &mut [f64]) -> Result<()> + Sync,
     ) -> Result<Vec<f64>> {
+        self.exec.claim(size_of::<f64>() * count * width)?;
         let mut values = vec![0.0; count * width];
         let size = chunk_size(count, self.shape.work()).next_multiple_of(self.batch);
         let chunks = values.chunks_mut(size * width).enumerate();

@@ -8,9 +8,8 @@ use super::field::Field;
 use super::products::{FULL, multiply};
 use crate::Result;
 use crate::compute::exec::Exec;
+use crate::hpd::solver::interface::MAX_SWEEPS;
 
-/// The iteration converges quadratically. The cap only ends it on a NaN.
-const MAX_SWEEPS: usize = 60;
 /// Mixing columns whose norms differ by more than this would round the short ones away.
 const MAX_MIXED_RATIO: f64 = 1e12;
 

@@ -108,7 +108,7 @@ impl<'a, S: Simd, T: Field, const P: usize> Blocked<'a, S, T, P> {
             return self.evaluate_delicate(function, need);
         };
         resolvent::apply(simd, function, scale * bound, reduction, tiles);
-        let summary = with_features!(simd, { norm_and_trace::<S, T, P>(simd, tiles) });
+        let summary = with_features!(simd, { norm_and_trace(simd, tiles) });
         if need == Need::Entries {
             tiles::restore(simd, tiles, reduction, exec)?;
         }
@@ -117,6 +117,7 @@ impl<'a, S: Simd, T: Field, const P: usize> Blocked<'a, S, T, P> {
 
     fn evaluate_delicate(&mut self, function: Function, need: Need) -> Result<[f64; 2]> {
         self.need_factor()?;
+        // The cosine that may be left between two eigenvectors.
         let tolerance = if need == Need::Norm { 1e-7 } else { 1e-14 };
         let mut columns = self.factor.clone();
         let squares = jacobi::orthogonalize(&mut columns, &mut self.matrix, tolerance, self.exec)?;
@@ -143,7 +144,7 @@ impl<'a, S: Simd, T: Field, const P: usize> Blocked<'a, S, T, P> {
 
 /// The squared norm and the trace of a real matrix.
 #[inline(always)]
-fn norm_and_trace<S: Simd, T: Field, const P: usize>(simd: S, matrix: &Tiles<S, P>) -> [f64; 2] {
+fn norm_and_trace<S: Simd, const P: usize>(simd: S, matrix: &Tiles<S, P>) -> [f64; 2] {
     let mut square = f64x8::splat(simd, 0.0);
     for column in 0..matrix.blocks {
         for row in column..matrix.blocks {
@@ -154,7 +155,7 @@ fn norm_and_trace<S: Simd, T: Field, const P: usize>(simd: S, matrix: &Tiles<S, 
             square += sum * if row == column { 1.0 } else { 2.0 };
         }
     }
-    let trace = (0..matrix.order).map(|i| matrix.get::<T>(i, i).re());
+    let trace = (0..matrix.order).map(|i| matrix.get::<f64>(i, i));
     [square.reduce_sum(), trace.sum()]
 }
 

@@ -4,7 +4,7 @@
 //! held, and the rows and columns past the order are zero.
 
 use faer::Mat;
-use fearless_simd::{f64x8, prelude::*};
+use fearless_simd::{f64x8, mask64x8, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::field::Field;
@@ -12,9 +12,7 @@ use crate::Result;
 use crate::compute::exec::Exec;
 use crate::compute::kernels::{self, LANES};
 use crate::hpd::solver::entry::Entry;
-
-/// Squares below this, in a matrix scaled to 1, are zero: they are about to underflow.
-const NEGLIGIBLE: f64 = 1e-280;
+use crate::hpd::solver::interface::NEGLIGIBLE;
 
 /// The eight columns of a tile.
 pub type Tile<S, const P: usize> = [Entry<S, P>; LANES];
@@ -114,7 +112,7 @@ impl<S: Simd, const P: usize> Tiles<S, P> {
 
 /// The mask of the lanes from `first` up to `end`.
 #[inline(always)]
-pub fn only<S: Simd>(simd: S, first: usize, end: usize) -> fearless_simd::mask64x8<S> {
+pub fn only<S: Simd>(simd: S, first: usize, end: usize) -> mask64x8<S> {
     let lanes = f64x8::load_array(simd, [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
     lanes.simd_ge(first as f64) & lanes.simd_lt(end as f64)
 }

@@ -9,11 +9,7 @@ use fearless_simd_macros::simd;
 use super::products::{dots, in_tiles};
 use super::square::Square;
 use crate::hpd::solver::entry::Entry;
-
-/// Squares below this, in a matrix scaled to 1, are zero: they are about to underflow.
-const NEGLIGIBLE: f64 = 1e-280;
-/// Both iterations converge at least quadratically. The cap only ends them on a NaN.
-const MAX_SWEEPS: usize = 60;
+use crate::hpd::solver::interface::{MAX_SWEEPS, NEGLIGIBLE};
 
 /// A decomposition, and the room to compute it.
 pub struct Eigen<S: Simd, const P: usize> {
