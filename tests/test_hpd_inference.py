@@ -178,3 +178,25 @@ def test_a_pair_of_indices_is_not_taken_for_two_coordinates(rng, metric):
     sequences = pc.HPDKMeans(2, metric).fit(wishart(rng, (40, 2), 2, True))
     with pytest.raises(ValueError, match=r"log\[0,1,0\].real.*log\[0,1,0\].imag"):
         sequences.test(0, 1, (0, 1, 0))
+
+
+@pytest.mark.parametrize("metric", ["riemannian", "log-euclidean"])
+def test_a_joint_test_that_cannot_reject_says_so(rng, metric):
+    X, gains = wishart(rng, 288, 22), np.where(np.arange(22) < 3, 100, 1)
+    X[::2] *= np.outer(gains, gains)
+    result = pc.HPDKMeans(2, metric).fit(X).test(0, 1, budget=20)
+    assert result.pvalue < 0.001 or (
+        "cannot reject" in result.note and "test_channels" in result.note
+    )
+
+
+def test_level_holds_for_sliding_windows_with_their_row_covariance(rng):
+    runs, results = 300, []
+    for seed in range(runs):
+        windows = np.lib.stride_tricks.sliding_window_view(rng.normal(size=(400, 3)), 30, axis=0)
+        fit = pc.HPDKMeans(2, "log-euclidean", random_state=seed).fit(windows @ adjoint(windows))
+        row_cov = pc.OverlappingWindows(30)
+        results.append([fit.test(0, 1, j, row_cov=row_cov).pvalue for j in (None, seed % 6)])
+        results[-1].append(fit.test(0, 1).pvalue)
+    joint, single, independent = (np.array(results) < 0.05).sum(axis=0)
+    assert max(joint, single) <= stats.binom.ppf(0.999, runs, 0.05) < independent

@@ -329,10 +329,10 @@ def test_predict_needs_a_fit_and_its_shape(rng):
         HPDKMeans().fit(X).predict(X[:, None])
 
 
-def check_random_fit(seed):
+def check_random_fit(seed, most_subjects=40, orders=(1, 7)):
     """Any shape, scale, condition and duplicates give a coherent fit and test, or a clear error."""
     rng = np.random.default_rng(seed)
-    subjects, d, is_complex = rng.integers(1, 40), rng.integers(1, 7), seed % 2
+    subjects, d, is_complex = rng.integers(1, most_subjects), rng.integers(*orders), seed % 2
     if rng.random() < 0.3 and d > 1:
         X = ill_conditioned(rng, subjects, d, 10 ** rng.uniform(0, 14), is_complex)
     else:
@@ -381,3 +381,8 @@ def check_random_fit(seed):
 def test_random_fits_are_coherent():
     for seed in range(300):
         check_random_fit(seed)
+
+
+def test_random_fits_of_large_matrices_are_coherent():
+    for seed in range(12):
+        check_random_fit(seed, 8, (32, LARGE + 4))
