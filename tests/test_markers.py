@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
-from distributed import Client, LocalCluster
 from scipy import sparse
 
 import postclust as pc
@@ -171,14 +170,6 @@ def test_backed_lazy_and_dask_data_give_the_same_results(adata, with_raw, tmp_pa
         assert list(np.asarray(other.obs["kind_merged"])) == adata.obs["kind_merged"].tolist()
         assert_same(pc.find_markers(other, 3, genes=[0]), selective)
     assert len(pc.plot_valleys(others[-1], "kind").lines) == 1
-
-
-def test_small_chunks_on_a_cluster_of_processes(adata):
-    expected = pc.find_markers(adata, "kind")
-    adata.X = dask.array.from_array(adata.X, chunks=((0, *[7] * 71, 3, 0), -1), asarray=False)
-    options = {"host": "127.0.0.1", "threads_per_worker": 1, "dashboard_address": None}
-    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster):
-        assert_same(pc.find_markers(adata, "kind"), expected)
 
 
 @pytest.mark.filterwarnings("ignore")

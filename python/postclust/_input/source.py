@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import itertools
 import pickle
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -13,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .._cluster import Staffing
 from .._progress import Progress
 from .arguments import check_size
 from .arrays import Floats, as_matrix, column_names, is_sparse, refuse_pairwise
@@ -28,6 +30,8 @@ _DENSE_BLOCK_VALUES = 2**24
 _SPARSE_BLOCK_ROWS = 10_000
 # Dask's workers combine the results of blocks into at most this many parts.
 _MOST_PARTS = 20
+# How long a cluster may be without workers, and Dask's own setting for that.
+_PATIENCE_SECONDS, _DASK_PATIENCE = 120, "distributed.scheduler.no-workers-timeout"
 _ORIGIN_ROWS = 5
 
 
@@ -137,8 +141,23 @@ class Source:
                 warnings.filterwarnings("ignore", "Sending large graph")
                 started = dask.persist(*parts)
             for part in started:
+                _wait_for(part)
                 yield part.compute()
                 progress(min(next(done), len(parts)))
+
+
+def _wait_for(part: Any) -> None:
+    """Wait for a result that is on a cluster, but only while that has workers."""
+    distributed = sys.modules.get("distributed")
+    for future in distributed.futures_of(part) if distributed else ():
+        # Where the user has set this limit, Dask keeps it.
+        is_set = sys.modules["dask"].config.get(_DASK_PATIENCE, None)
+        staffing = Staffing(future.client, None if is_set else _PATIENCE_SECONDS, _DASK_PATIENCE)
+        while not future.done():
+            try:
+                future.exception(timeout=1)
+            except TimeoutError:
+                staffing()
 
 
 def row_index(value: Any) -> Any:

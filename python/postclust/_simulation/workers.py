@@ -9,6 +9,7 @@ from contextlib import closing
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from .._cluster import Staffing
 from .._extras import require
 from .replicates import Batch, Plan, Row
 
@@ -106,18 +107,11 @@ def _in_rounds(plan: Plan, batches: Batches, parallel: Any, n_jobs: int) -> Gene
 
 def _on_dask(plan: Plan, batches: Batches, backend: Any) -> Generator[Batch]:
     """Follows the cluster's size, which may begin at 0."""
-    client, patience = backend.client, backend.wait_for_workers_timeout
-    last_staffed = time.monotonic()
+    client, setting = backend.client, "wait_for_workers_timeout in joblib.parallel_config"
+    staffing = Staffing(client, backend.wait_for_workers_timeout, setting)
 
     def watch() -> None:
-        nonlocal last_staffed
-        if threads := sum(client.nthreads().values()):
-            batches.workers, last_staffed = threads, time.monotonic()
-        elif patience and time.monotonic() - last_staffed > patience:
-            raise TimeoutError(
-                f"the Dask cluster has had no worker for {patience} s: to wait longer, set "
-                "wait_for_workers_timeout in joblib.parallel_config"
-            )
+        batches.workers = staffing() or batches.workers
 
     executor = client.get_executor(**backend.submit_kwargs | {"pure": False})
     return _on_executor(plan, batches, executor, watch)
