@@ -32,7 +32,7 @@ def plot_valleys(
     key : str
         The column of ``adata.obs`` with the clusters.
     basis : str or two names, default "umap"
-        An entry of ``adata.obsm``, with or without its "X_"; or any two genes or columns of
+        An entry of ``adata.obsm``, with or without its ``X_``; or any two genes or columns of
         ``adata.obs``. It is only for display.
     ax : Axes, optional
         Where to draw; a new figure by default.
