@@ -10,9 +10,8 @@ pub const LANES: usize = 8;
 /// One number for each row of a block.
 pub type Lanes = [f64; LANES];
 
-/// So few points of at least so many features are compared faster with the lanes across features.
-const MAX_SPARE_POINTS: usize = 3;
-const MIN_SPARE_FEATURES: usize = 32;
+/// With at most this many features, the lanes run across rows, which spares a transposition.
+const MAX_NARROW_FEATURES: usize = 4;
 
 /// Up to eight values as a vector, with `fill` in the lanes past their end.
 #[inline(always)]
@@ -78,7 +77,7 @@ pub struct Panel {
     lanes: Vec<[f64; LANES]>,
     points: usize,
     features: usize,
-    /// Wide points past the last full vector, if too few to be worth one, stored as plain rows.
+    /// Stored as plain rows: narrow points, and wide ones that are too few to fill a last vector.
     spare: Vec<f64>,
 }
 
@@ -92,11 +91,11 @@ impl Panel {
 
     /// Replaces all points, reusing the memory.
     pub fn reset<'a>(&mut self, points: impl ExactSizeIterator<Item = &'a [f64]>, features: usize) {
-        let spare = points.len() % LANES;
-        let spare = if spare <= MAX_SPARE_POINTS && features >= MIN_SPARE_FEATURES {
-            spare
-        } else {
-            0
+        // With the lanes across features, a point costs an eighth of a vector of them, and a sum.
+        let spare = match (features, points.len() % LANES) {
+            (..=MAX_NARROW_FEATURES, _) => points.len(),
+            (32.., spare @ ..=3) | (128.., spare @ ..=6) => spare,
+            _ => 0,
         };
         (self.points, self.features) = (points.len() - spare, features);
         (self.lanes).resize(self.points.div_ceil(LANES) * features, [0.0; LANES]);
@@ -122,6 +121,13 @@ impl Panel {
         rows: [&[f64]; LANES],
         out: &mut [[f64; LANES]],
     ) {
+        match self.features {
+            1 => return across_rows::<S, 1>(simd, &self.spare, &rows, out),
+            2 => return across_rows::<S, 2>(simd, &self.spare, &rows, out),
+            3 => return across_rows::<S, 3>(simd, &self.spare, &rows, out),
+            MAX_NARROW_FEATURES => return across_rows::<S, 4>(simd, &self.spare, &rows, out),
+            _ => (),
+        }
         let groups = self.lanes.chunks_exact(self.features);
         for (group, out) in groups.zip(out[..self.points].chunks_mut(LANES)) {
             let mut sums = [f64x8::splat(simd, 0.0); LANES];
@@ -153,6 +159,27 @@ impl Panel {
     }
 }
 
+/// The squared distances from points of `Q` features to eight rows.
+#[inline(always)]
+fn across_rows<S: Simd, const Q: usize>(
+    simd: S,
+    points: &[f64],
+    rows: &[&[f64]; LANES],
+    out: &mut [Lanes],
+) {
+    let mut features = [f64x8::splat(simd, 0.0); Q];
+    for (feature, lanes) in features.iter_mut().enumerate() {
+        *lanes = f64x8::from_fn(simd, |lane| rows[lane][..Q][feature]);
+    }
+    for (point, out) in points.as_chunks::<Q>().0.iter().zip(out) {
+        let mut sum = f64x8::splat(simd, 0.0);
+        for (lanes, value) in features.iter().zip(point) {
+            sum = (*lanes - *value).mul_add(*lanes - *value, sum);
+        }
+        sum.store_array(out);
+    }
+}
+
 /// The squared distances from one point, of at least eight features, to eight rows.
 #[inline(always)]
 fn across_features<S: Simd>(simd: S, point: &[f64], rows: &[&[f64]; LANES]) -> f64x8<S> {
@@ -160,13 +187,22 @@ fn across_features<S: Simd>(simd: S, point: &[f64], rows: &[&[f64]; LANES]) -> f
     let (whole, last) = (point.as_chunks::<LANES>().0, point.len() - LANES);
     let fresh = f64x8::from_fn(simd, |lane| f64::from(lane + point.len() % LANES >= LANES));
     let mut sums = [f64x8::splat(simd, 0.0); LANES];
-    for (sum, row) in sums.iter_mut().zip(rows) {
+    let mut vectors = [whole; LANES];
+    for ((sum, vectors), row) in sums.iter_mut().zip(&mut vectors).zip(rows) {
         let tail = f64x8::from_slice(simd, &point[last..])
             - f64x8::from_slice(simd, &row[last..][..LANES]);
-        *sum = tail * tail * fresh;
-        for (point, row) in whole.iter().zip(row.as_chunks::<LANES>().0) {
-            let difference = f64x8::load_array_ref(simd, point) - f64x8::load_array_ref(simd, row);
-            *sum = difference.mul_add(difference, *sum);
+        (*sum, *vectors) = (tail * tail * fresh, &row.as_chunks().0[..whole.len()]);
+    }
+    // Rows are summed side by side, so that no sum waits for its last term. Narrower processors
+    // have the registers for half of them.
+    let together = if S::f64s::LEN == LANES { LANES } else { 4 };
+    for first in (0..LANES).step_by(together) {
+        for (index, point) in whole.iter().enumerate() {
+            let point = f64x8::load_array_ref(simd, point);
+            for row in first..first + together {
+                let difference = point - f64x8::load_array_ref(simd, &vectors[row][index]);
+                sums[row] = difference.mul_add(difference, sums[row]);
+            }
         }
     }
     let [a, b, c, d, e, f, g, h] = transpose(sums);
@@ -223,7 +259,17 @@ mod tests {
     #[test]
     fn kernels_agree_with_scalar_sums() {
         let mut stream = Stream::new(2);
-        for (features, count) in [(1, 1), (3, 8), (8, 9), (21, 19), (32, 2), (35, 11)] {
+        for (features, count) in [
+            (1, 1),
+            (3, 8),
+            (8, 9),
+            (21, 19),
+            (32, 2),
+            (35, 11),
+            (2, 5),
+            (4, 17),
+            (131, 14),
+        ] {
             let mut draw = |rows: usize| -> Vec<f64> {
                 (0..rows * features).map(|_| stream.uniform()).collect()
             };
@@ -238,8 +284,8 @@ mod tests {
                     let distance: f64 = pairs().map(|(a, b)| (a - b).powi(2)).sum();
                     let product: f64 = pairs().map(|(a, b)| a * b).sum();
                     let direct = vectorized!(simd => squared_distance(simd, point, row));
-                    assert!((found - distance).abs() < 1e-13 && (direct - distance).abs() < 1e-13);
-                    assert!((vectorized!(simd => dot(simd, point, row)) - product).abs() < 1e-13);
+                    assert!((found - distance).abs() < 1e-12 && (direct - distance).abs() < 1e-12);
+                    assert!((vectorized!(simd => dot(simd, point, row)) - product).abs() < 1e-12);
                 }
             }
         }

@@ -20,7 +20,8 @@ const EXACT_BELOW: f64 = 4.0;
 /// The share of a lead that a chord's sag may use up, which sets its length.
 const SAG: f64 = 0.7;
 
-/// A round that has been repeated this often earns the longest stretch that can be found for it.
+/// A round that has been repeated this often, and once more for every two centres before it, has
+/// cost as much as its chords would.
 const REPEATS_PER_CHORD: usize = 4;
 
 /// The data at an offset.
@@ -107,7 +108,7 @@ impl<'a> Follower<'a> {
                     Cow::Owned(seeder.repeat(recorded, centres)?)
                 };
                 *repeats = if changed { 1 } else { *repeats + 1 };
-                let often = *repeats % REPEATS_PER_CHORD == 0;
+                let often = *repeats % (REPEATS_PER_CHORD + index / 2) == 0;
                 *stretch = Stability { at, round, centres }.stretch(wanted, often)?;
                 changed |= self.rows[index + 1] != round.chosen();
                 self.rows[index + 1] = round.chosen();
