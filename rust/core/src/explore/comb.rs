@@ -17,7 +17,7 @@ const SPACING: f64 = 0.5;
 /// Past this depth, the spacing grows as its square root: there the p-value is small, and only its
 /// order is read.
 const EVEN_DEPTH: f64 = 2.25;
-/// An outer bound with fewer teeth than this within [`SHALLOW`] gets a finer comb.
+/// An outer bound with fewer teeth than this within [`SHALLOW`] gets a finer comb there.
 const MIN_TEETH: f64 = 8.0;
 const SHALLOW: f64 = 9.0;
 /// The teeth that are cut at a time, on each side of a point.
@@ -32,7 +32,7 @@ pub struct Comb {
     scale: f64,
     /// The level of depth 0.
     floor: f64,
-    /// The factor on the number of teeth.
+    /// The factor on the number of shallow teeth.
     fineness: f64,
     /// The sign of t on which most of the shallow outer bound lies.
     side: f64,
@@ -113,13 +113,15 @@ impl Comb {
 
     /// The teeth from depth 0 to an offset, with the sign of t.
     fn teeth_to(&self, offset: f64) -> f64 {
-        let teeth = self.fineness * teeth_within((self.level(offset) - self.floor).max(0.0));
+        let plain = teeth_within((self.level(offset) - self.floor).max(0.0));
+        let teeth = plain + (self.fineness - 1.0) * plain.min(teeth_within(SHALLOW));
         teeth.copysign(self.statistic + offset)
     }
 
     /// The inverse of `teeth_to`.
     fn offset_at(&self, teeth: f64) -> f64 {
-        let even = teeth.abs() / self.fineness * SPACING;
+        let added = (self.fineness - 1.0) * teeth_within(SHALLOW);
+        let even = (teeth.abs() / self.fineness).max(teeth.abs() - added) * SPACING;
         let depth = if even > EVEN_DEPTH {
             (even + EVEN_DEPTH).powi(2) / (4.0 * EVEN_DEPTH)
         } else {

@@ -24,8 +24,11 @@ pub const HORIZON: f64 = 1e5;
 const TINY_PVALUE: f64 = 1e-10;
 /// Small problems find the ends of intervals in full.
 const MIN_END_WORK: usize = 1_000_000;
+/// Past this offset, the search for an interval's end probes before it cuts teeth. Each tooth there
+/// would be a candidate for the end, where one long piece can rule out all.
+const DISTANT: f64 = 10.0;
 /// The most teeth of a comb that wait to be explored.
-const MAX_OPEN_TEETH: usize = 2000;
+const MAX_OPEN_TEETH: usize = 1000;
 /// In teeth from the outer bound's low end: pairs of points that should share a piece if no comb
 /// is to be used. The first measures pieces anywhere; the rest, those that lie before the set.
 const SOUNDINGS: [[f64; 2]; 6] = [
@@ -220,11 +223,9 @@ impl<'a, P: Probe> Search<'a, P> {
     /// Probes an offset, records its piece, and returns the stretch that this settled.
     fn visit(&mut self, offset: f64, wanted: Interval) -> Result<Interval> {
         let mut piece = self.rerun(offset, wanted)?;
-        if let Some(comb) = &self.comb {
+        if let Some(comb) = self.comb.as_ref().filter(|_| piece.selected) {
             let combed = comb.cut(&mut self.truncation.unknown, offset);
-            if piece.selected {
-                piece.stretch = piece.stretch.intersect(combed);
-            }
+            piece.stretch = piece.stretch.intersect(combed);
         }
         Ok(self.record(offset, &piece))
     }
@@ -274,7 +275,11 @@ impl<'a, P: Probe> Search<'a, P> {
             let step = (OVERSTEP * room.min(self.unit).min(1.0)).max(2.0 * blur);
             let offset = edge + sign * step.min(0.5 * room);
             let goal = offset + sign * self.haste * stride;
-            let wanted = Interval::new(edge.min(goal), edge.max(goal)).intersect(gap);
+            let wanted = match self.interval {
+                None => Interval::new(edge.min(goal), edge.max(goal)).intersect(gap),
+                // The end of an interval can turn on distant parts of the line, where pieces are long.
+                Some(_) => Interval::symmetric((goal - edge).abs().max(edge.abs())).shifted(edge),
+            };
             let stretch = self.visit(offset, wanted)?;
             self.haste = if stretch.contains(goal) {
                 4.0 * self.haste
@@ -354,7 +359,9 @@ impl<'a, P: Probe> Search<'a, P> {
         let (Some(comb), unknown) = (&self.comb, &mut self.truncation.unknown) else {
             return false;
         };
-        targets.into_iter().flatten().any(|Target { gap, start }| {
+        let is_due = |target: &Target| self.interval.is_none() || target.start.abs() < DISTANT;
+        let mut due = targets.into_iter().flatten().filter(is_due);
+        due.any(|Target { gap, start }| {
             comb.cut(unknown, start);
             unknown.within(gap).next() != Some(gap)
         })

@@ -6,8 +6,8 @@ use super::{fractions, log_add};
 
 /// An interval with less than about this share of its tail is integrated, not subtracted.
 const NARROW: f64 = 0.01;
-/// One over which the log density changes by less than this is its width times that density.
-const THIN: f64 = 1e-4;
+/// One this narrow, over which the log density changes by as little, needs no tails at all.
+const THIN: f64 = 5e-4;
 /// `erfc` underflows a little past this many standard deviations.
 const ERFC_LIMIT: f64 = 30.0;
 
@@ -75,12 +75,12 @@ impl Magnitude {
 
     /// The log mass from `start` over `width`, which is given apart so that it keeps its digits.
     pub fn log_mass(&self, start: f64, width: f64) -> f64 {
-        // Over the tooth of a comb, the log density is a straight line to within rounding.
-        if width < THIN * start.abs().max(1.0) {
-            let [low, high] = [start, start + width].map(|offset| self.log_density(offset));
+        // The teeth of a comb are many, and Simpson's rule on them is exact to rounding.
+        if width < THIN && start + width < self.end {
             let middle = self.log_density(start + 0.5 * width);
-            if (high - low).abs() < THIN && (low + high - 2.0 * middle).abs() < THIN * THIN {
-                return middle + width.ln();
+            let [low, high] = [start, start + width].map(|end| self.log_density(end) - middle);
+            if low.abs().max(high.abs()) < THIN && (low + high).abs() < THIN * THIN {
+                return middle + width.ln() + (low + high + 0.5 * (low * low + high * high)) / 6.0;
             }
         }
         let stop = start + width;

@@ -152,7 +152,10 @@ impl Stability<'_> {
         let lead = (second - self.round.candidates[self.round.best].1) / rows;
         let mut choice = self.choice_by_slopes(lead, second / rows);
         if (often || is_short(choice)) && lead > 0.0 {
-            choice = choice.hull(self.choice_by_chords(2.0 * (SAG * lead).sqrt() / slide.pace())?);
+            let length = 2.0 * (SAG * lead).sqrt() / slide.pace();
+            let sides = [wanted.low < choice.low, wanted.high > choice.high];
+            let [below, above] = sides.map(|short| length * f64::from(short || often));
+            choice = choice.hull(self.choice_by_chords([-below, above])?);
         }
         let room = (choice.high - offset).min(offset - choice.low) * slide.pace();
         if is_short(choice) && room < far_leeway.max(EXACT_BELOW * radius / rows) {
@@ -209,15 +212,14 @@ impl Stability<'_> {
         self.within(lead / (gap + (gap * gap + lead).sqrt()).max(f64::MIN_POSITIVE))
     }
 
-    /// The same, from the rivals' potentials `length` away on either side. A potential is a sum of
+    /// The same, from the rivals' potentials at the `ends`, about the offset. A potential is a sum of
     /// minima of parabolas, so it cannot sag below its chord by more than the steepest would.
-    fn choice_by_chords(&self, length: f64) -> Result<Interval> {
+    fn choice_by_chords(&self, mut ends: [f64; 2]) -> Result<Interval> {
         let (Moved(slide, offset), round) = (self.at, self.round);
         let bend = slide.rates.len() as f64 * slide.pace().powi(2);
         let least = self.potential(&[round.chosen()], None)?.total;
         let least = least * seeding::tie_weight(round.best);
-        let mut ends = [-length, length];
-        for end in &mut ends {
+        for end in ends.iter_mut().filter(|end| **end != 0.0) {
             let length = *end;
             let moved = Moved(slide, offset + length);
             let there = Seeder::new(&moved, slide.exec)?.potentials(round, self.centres)?;
