@@ -61,6 +61,11 @@ def path_large() -> None:
     path(SHAPES[3:])
 
 
+def path_edges() -> None:
+    """The same on short data and on wide data."""
+    path([(200, 8, 3), (3_000, 900, 4)])
+
+
 def memory() -> None:
     """The peak memory that a fit and a test add, each in a fresh process."""
 
@@ -109,21 +114,65 @@ def default() -> None:
 def noise() -> None:
     """One default test where there are no clusters, against our own fit."""
 
-    def row(n: int, q: int, k: int) -> Row:
-        ratios, loose = [], 0
-        for seed in range(40):
-            X = gaussian_clusters(n, q, k, 0, seed)
-            if len(ratios) < (9 if n * q < 5e5 else 3) and (fit := pc.KMeans(k).fit(X)).converged_:
-                fitting = best_time(partial(pc.KMeans(k).fit, X), 0.02, settle=False)
-                result, testing = once(partial(fit.test, 0, 1))
+    def row(n: int, q: int, k: int, n_init: int = 1) -> Row:
+        ratios, loose, model = [], 0, pc.KMeans(k, n_init=n_init)
+        for seed in range(60):
+            if len(ratios) == (15 if n * q * n_init < 5e5 else 7):
+                break
+            if model.fit(X := gaussian_clusters(n, q, k, 0, seed)).converged_:
+                fitting = best_time(partial(model.fit, X), 0.02, settle=False)
+                result, testing = once(partial(model.test, 0, 1))
                 ratios.append(testing / fitting)
-                loose += bool(result.note)
-        spread = [f"{value:.0f}" for value in np.percentile(ratios, [50, 100])]
-        return [f"{n:,} × {q}, {k}", len(ratios), *spread, loose]
+                loose += "budget" in result.note
+        spread = [f"{value:.1f}" for value in np.percentile(ratios, [50, 100])]
+        return [f"{n:,} × {q}, {k}", n_init, len(ratios), *spread, loose]
 
-    header = ["n × q, K", "converged fits", "median test ÷ fit", "worst", "not within rtol"]
-    shapes = [(1_000, 10, 3), (10_000, 10, 3), (100_000, 10, 3), (1_000, 50, 5), (10_000, 50, 5)]
-    print_table(header, (row(*shape) for shape in shapes))
+    header = ["n × q, K", "n_init", "converged fits", "median test ÷ fit", "worst", "out of budget"]
+    shapes = [(n, 10, 3) for n in [1_000, 3_000, 10_000, 100_000]]
+    shapes += [(1_000, 50, 5), (3_000, 50, 5), (10_000, 50, 5)]
+    print_table(header, [*(row(*shape) for shape in shapes), row(10_000, 10, 3, n_init=10)])
+    peak = output_of("import kmeans; print(kmeans.peak_with_restarts())")
+    print(f"\nPeak memory of a process that fits and tests 10,000 × 10 with n_init=10: {peak} MB")
+
+
+def peak_with_restarts() -> int:
+    pc.KMeans(3, n_init=10).fit(gaussian_clusters(10_000, 10, 3, 0)).test(0, 1)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+
+
+def comb() -> None:
+    """Rejections at 5% and coverage at 95% on long data, with a known covariance."""
+
+    def row(n: int, n_init: int, separation: float, runs: int) -> Row:
+        outcomes = []
+        for seed in range(runs):
+            rng = np.random.default_rng([n, n_init, seed])
+            means = separation / np.sqrt(2) * np.eye(10)[rng.integers(3, size=n)]
+            fit = pc.KMeans(3, n_init=n_init, random_state=seed)
+            labels = fit.fit(means + rng.standard_normal((n, 10))).labels_
+            joint, single = fit.test(0, 1, cov=1.0), fit.test(0, 1, features=0, cov=1.0)
+            low, high = single.confidence_interval()
+            covered = low <= means[labels == 0, 0].mean() - means[labels == 1, 0].mean() <= high
+            outcomes.append(["comb" in joint.note, joint.pvalue, single.pvalue, covered])
+        combed, *pvalues, covered = np.transpose(outcomes)
+        shares = [combed, *(p <= 0.05 for p in pvalues), covered]
+        uniform = [f"{kstest(p, 'uniform').pvalue:.2f}" for p in pvalues]
+        cells = [f"{np.mean(share):.1%}" for share in shares]
+        return [
+            f"{n:,}",
+            n_init,
+            separation,
+            runs,
+            *cells,
+            "" if separation else ", ".join(uniform),
+        ]
+
+    from scipy.stats import kstest
+
+    header = ["n", "n_init", "δ", "runs", "combed", "mean vector", "one feature", "covered"]
+    cases = [(2_000, 1, 0, 2000), (2_000, 3, 0, 600), (6_000, 1, 0, 600), (20_000, 1, 0, 300)]
+    cases += [(3_000, 1, 3, 1000), (3_000, 1, 4, 1000), (20_000, 1, 4, 300)]
+    print_table([*header, "Kolmogorov-Smirnov p"], (row(*case) for case in cases))
 
 
 def table_row(name: str, X: Any, k: int, rows: list[int] | None) -> Row:
@@ -205,7 +254,7 @@ def quality() -> None:
     print_table(["data", "K", "inertia ÷ scikit-learn's"], (row(*case) for case in cases))
 
 
-PARTS = [path, path_large, memory, default, noise, pbmc, table_large, quality]
+PARTS = [path, path_large, path_edges, memory, default, noise, comb, pbmc, table_large, quality]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pc.ConvergenceWarning)

@@ -53,3 +53,37 @@ def test_large_work_is_refused_under_a_cap(calls, error):
     messages = output_of(PRELUDE + "".join(attempts), OMP_NUM_THREADS="1").splitlines()
     for (call, way_out), message in zip(calls.items(), messages, strict=True):
         assert way_out in message, call
+
+
+SEARCH_UNDER_CAPS = """
+import resource, numpy as np, postclust as pc
+X = np.random.default_rng(0).normal(size=({rows}, 10))
+X[::2, 0] += {gap}
+for spare in {caps}:
+    fit = pc.KMeans(2 + (not {gap}), n_init={n_init}).fit(X)
+    cap = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize() + spare * 2**20
+    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
+    try:
+        outcome = fit.test(0, 1, cov=1.0).log_pvalue
+    except MemoryError:
+        outcome = "refused"
+    resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
+    print(outcome)
+print(fit.test(0, 1, cov=1.0).log_pvalue)
+"""
+
+
+def search_under_caps(**case):
+    # The allocator would otherwise hold a gigabyte in reserve, out of the cap's reach.
+    variables = {"OMP_NUM_THREADS": "1", "MIMALLOC_ARENA_RESERVE": "0"}
+    return output_of(SEARCH_UNDER_CAPS.format(**case), **variables).split()
+
+
+def test_a_long_search_with_restarts_needs_little_memory():
+    capped, free = search_under_caps(rows=10_000, gap=0, n_init=10, caps=[250])
+    assert capped == free
+
+
+def test_a_search_that_runs_out_of_memory_raises():
+    *capped, free = search_under_caps(rows=600_000, gap=12, n_init=1, caps=[200, 50, 40, 30, 20])
+    assert set(capped) == {"refused", free}
