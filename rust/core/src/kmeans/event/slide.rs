@@ -37,13 +37,12 @@ impl Slide<'_> {
         Course::of(row, &self.line, self.rates)
     }
 
-    /// The squared distance between two rows along the line.
+    /// The squared distance along the line from a row that is a centre to any other.
     pub fn distance(&self, a: usize, b: usize) -> Quadratic {
-        let (squared, a, b) = (
-            self.data.squared_distance(a, b),
-            self.course(a),
-            self.course(b),
-        );
+        // Should the column be refused, the features give the same answer.
+        let column = self.plan.pairs.then(|| self.point(a).ok()).flatten();
+        let squared = column.map_or_else(|| self.data.squared_distance(a, b), |to| to[b]);
+        let (a, b) = (self.course(a), self.course(b));
         let rate = (b.rate - a.rate) * self.line.speed;
         Quadratic::distance(squared, b.position - a.position, rate)
     }
