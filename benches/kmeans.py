@@ -170,7 +170,7 @@ def comb() -> None:
     from scipy.stats import kstest
 
     header = ["n", "n_init", "δ", "runs", "combed", "mean vector", "one feature", "covered"]
-    cases = [(2_000, 1, 0, 2000), (2_000, 3, 0, 600), (6_000, 1, 0, 600), (20_000, 1, 0, 300)]
+    cases = [(2_000, 1, 0, 2000), (2_000, 3, 0, 600), (6_000, 1, 0, 600), (20_000, 1, 0, 200)]
     cases += [(3_000, 1, 3, 1000), (3_000, 1, 4, 1000), (20_000, 1, 4, 300)]
     print_table([*header, "Kolmogorov-Smirnov p"], (row(*case) for case in cases))
 
