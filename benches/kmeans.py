@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,8 @@ def noise() -> None:
 
 def peak_with_restarts() -> int:
     pc.KMeans(3, n_init=10).fit(gaussian_clusters(10_000, 10, 3, 0)).test(0, 1)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    # Unlike getrusage, this does not start from the parent's peak.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
 
 
 def comb() -> None:

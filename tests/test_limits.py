@@ -55,12 +55,23 @@ def test_large_work_is_refused_under_a_cap(calls, error):
         assert way_out in message, call
 
 
+LONG_SEARCH = """
+import numpy as np, postclust as pc
+pc.KMeans(3, n_init=10).fit(np.random.default_rng(0).normal(size=(10_000, 10))).test(0, 1)
+print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])
+"""
+
+
+def test_a_long_search_with_restarts_needs_little_memory():
+    assert int(output_of(LONG_SEARCH)) < 300_000  # kilobytes, with Python and NumPy
+
+
 SEARCH_UNDER_CAPS = """
 import resource, numpy as np, postclust as pc
-X = np.random.default_rng(0).normal(size=({rows}, 10))
-X[::2, 0] += {gap}
-for spare in {caps}:
-    fit = pc.KMeans(2 + (not {gap}), n_init={n_init}).fit(X)
+X = np.random.default_rng(0).normal(size=(600_000, 10))
+X[::2, 0] += 12
+for spare in [200, 50, 40, 30, 20]:
+    fit = pc.KMeans(2).fit(X)
     cap = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize() + spare * 2**20
     resource.setrlimit(resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
     try:
@@ -73,17 +84,8 @@ print(fit.test(0, 1, cov=1.0).log_pvalue)
 """
 
 
-def search_under_caps(**case):
+def test_a_search_that_runs_out_of_memory_raises_and_leaves_the_fit_usable():
     # The allocator would otherwise hold a gigabyte in reserve, out of the cap's reach.
     variables = {"OMP_NUM_THREADS": "1", "MIMALLOC_ARENA_RESERVE": "0"}
-    return output_of(SEARCH_UNDER_CAPS.format(**case), **variables).split()
-
-
-def test_a_long_search_with_restarts_needs_little_memory():
-    capped, free = search_under_caps(rows=10_000, gap=0, n_init=10, caps=[250])
-    assert capped == free
-
-
-def test_a_search_that_runs_out_of_memory_raises():
-    *capped, free = search_under_caps(rows=600_000, gap=12, n_init=1, caps=[200, 50, 40, 30, 20])
+    *capped, free = output_of(SEARCH_UNDER_CAPS, **variables).split()
     assert set(capped) == {"refused", free}
