@@ -8,7 +8,7 @@ use crate::valley::table::{Reader, Table};
 
 /// Only the columns that weigh most in the coordinates can show their gaps there.
 const MAX_COLUMNS: usize = 64;
-const MAX_ROWS: usize = 1000;
+const MAX_ROWS: usize = 2000;
 /// Two spikes have one peak once blurred by a standard deviation of half their distance.
 const BLUR_PER_GAP: f64 = 0.55;
 
@@ -88,14 +88,14 @@ impl Jitter {
         ] {
             let pile = levels[end].len();
             if pile >= (count / 30).max(3) && pile > levels[next].len() {
-                let quartile = pile + (count - pile) / 4;
-                let value = sorted[if is_floor {
-                    quartile
-                } else {
-                    count - 1 - quartile
-                }];
-                let distance = value - levels[end][0];
-                gap = gap.max((distance * distance - 1.01 * step * step).max(0.0).sqrt());
+                let distance = |eighths: usize| {
+                    let rank = pile + (count - pile) * eighths / 8;
+                    (sorted[if is_floor { rank } else { count - 1 - rank }] - levels[end][0]).abs()
+                };
+                // It makes a valley only if the other values grow denser away from it.
+                if 2.0 * distance(1) > distance(4) - distance(2) + step {
+                    gap = gap.max((distance(2).powi(2) - 1.01 * step * step).max(0.0).sqrt());
+                }
             }
         }
         Self {

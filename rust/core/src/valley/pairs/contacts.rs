@@ -10,11 +10,14 @@ use crate::{Result, vectorized};
 const LEVEL_ENOUGH: f64 = 0.7;
 /// So has one that falls by this many standard errors.
 const CLEAR_FALL: f64 = 2.5;
+/// A path that starts from fewer rows than this is judged as if from this many.
+const MIN_ROWS: f64 = 5.0;
 
 /// For each two clusters, the first one's rows near its own centre, halfway, and near the other's.
 pub struct Contacts {
     counts: Vec<[Vec<u32>; 3]>,
     weights: Vec<f64>,
+    sizes: Vec<f64>,
 }
 
 /// For each cluster, those that it leads to without going downhill, itself included.
@@ -49,7 +52,15 @@ impl Contacts {
             .iter()
             .map(|part| f64::from(part.weight))
             .collect();
-        Ok(Self { counts, weights })
+        let sizes = fold
+            .training
+            .iter()
+            .map(|part| f64::from(part.weight) * part.rows.len() as f64);
+        Ok(Self {
+            counts,
+            weights,
+            sizes: sizes.collect(),
+        })
     }
 
     /// The rows of both clusters at each of the three places from `a` to `b`, and their variance.
@@ -72,6 +83,10 @@ impl Contacts {
         let clusters = self.counts.len();
         let climbs = |a: usize, b: usize| {
             let [(start, noise), rest @ ..] = self.path(a, b);
+            // Outliers can pull a centre away from its rows.
+            let start = start
+                .max(0.25 * self.sizes[a])
+                .max(MIN_ROWS * self.weights[a]);
             rest.iter().all(|&(rows, variance)| {
                 rows > LEVEL_ENOUGH * start && start - rows < CLEAR_FALL * (noise + variance).sqrt()
             })

@@ -8,10 +8,11 @@ use crate::Result;
 use crate::valley::discriminant::Discriminant;
 use crate::valley::points::{Affine, padded};
 
-/// A wall lies at least this many of the pair's standard deviations from the axis,
-const WALL_SPREADS: f64 = 1.645;
-/// and at least this share of the way to the cluster behind it.
-const WALL_SHARE: f64 = 1.0 / 3.0;
+/// A wall lies at least this many standard deviations of the narrower cluster from the axis: the
+/// first for one wall, and up to the second for many, since each cuts off some of the pair's rows.
+const WALL_SPREADS: (f64, f64) = (1.1, 1.645);
+/// It makes as much room for the wider one, within these shares of the way to the third cluster.
+const WALL_SHARES: (f64, f64) = (1.0 / 3.0, 0.5);
 
 /// Every wall is parallel to the line through the two centres.
 pub struct Tube {
@@ -74,6 +75,7 @@ impl Tube {
     fn add_walls(&mut self, fit: &Discriminant, others: &[usize]) {
         let ([a, b], distances, slopes) = (self.pair, &fit.distances, &fit.slopes);
         let length = distances[(a, b)];
+        let room = (WALL_SPREADS.0 + 0.2 * (others.len() as f64).ln()).min(WALL_SPREADS.1);
         let foot = |&k: &usize| (distances[(a, k)] + length - distances[(b, k)]) / (2.0 * length);
         let feet: Vec<f64> = others.iter().map(foot).collect();
         let normals = DMatrix::from_fn(slopes.nrows(), others.len(), |j, wall| {
@@ -85,12 +87,14 @@ impl Tube {
             .map(|side| &fit.scatters[side] * &normals / fit.sizes[side]);
         for (wall, (&other, &foot)) in others.iter().zip(&feet).enumerate() {
             let variance = |side: usize| images[side].column(wall).dot(&normals.column(wall));
-            let spread = variance(0).max(variance(1)).max(0.0).sqrt();
+            let spreads = [0, 1].map(|side| variance(side).max(0.0).sqrt());
+            let (narrow, wide) = (spreads[0].min(spreads[1]), spreads[0].max(spreads[1]));
             let offset = distances[(a, other)] - foot * foot * length;
             // A cluster on the line cannot be walled off, and its direction is noise.
-            if offset > 0.5 * spread {
+            if offset > 0.5 * narrow {
                 let on_line = -0.5 * (distances[(a, other)] - foot * length);
-                let limit = on_line + (WALL_SPREADS * spread).max(WALL_SHARE * offset);
+                let fitting = (room * wide).clamp(WALL_SHARES.0 * offset, WALL_SHARES.1 * offset);
+                let limit = on_line + fitting.max(room * narrow);
                 (self.feet[other], self.limits[other]) = (foot as f32, limit as f32);
             }
         }

@@ -13,6 +13,15 @@ const PEAKS: [(f64, f64); 5] = [(0.5, 0.5), (0.9, 0.9), (1.4, 1.4), (2.0, 2.0), 
 /// Where the valley may start: in spreads from a median, and in shares of the way to the other.
 const VALLEY_SPREADS: [f64; 6] = [0.5, 0.9, 1.4, 2.0, 2.8, 4.0];
 const VALLEY_SHARES: [f64; 4] = [0.3, 0.42, 0.55, 0.7];
+/// A cluster's expected histogram is its own and a bell's, which counts as this many rows.
+const BELL_ROWS: f64 = 300.0;
+/// Its spread is its own and the pair's, which counts as this many rows.
+const POOLED_ROWS: f64 = 8.0;
+/// No valley is expected to be emptier than this.
+const STRAY_ROWS: f64 = 0.25;
+
+/// Where the medians are out of order: equal windows on the two centres and between them.
+const FALLBACK: Windows = [61..95, 111..145, 161..195];
 
 /// The rows below each edge of the bins.
 type Cumulative = [f64; BINS + 1];
@@ -63,15 +72,7 @@ pub fn choose(histogram: &Histogram, parts: [&Part; 2], dims: usize) -> Windows 
             });
         options.collect::<Vec<_>>()
     });
-    let third = BINS / 2 - 17..BINS / 2 + 17;
-    let mut best = (
-        f64::NEG_INFINITY,
-        [
-            third.start - 50..third.start - 16,
-            third.clone(),
-            third.end + 16..third.end + 50,
-        ],
-    );
+    let mut best = (f64::NEG_INFINITY, FALLBACK);
     for (start, left) in &left {
         for (end, right) in right.iter().filter(|(end, _)| end > start) {
             let valley = window(*start..*end);
@@ -100,7 +101,7 @@ fn best_peak(peaks: &[Window], valley: &Window) -> (f64, Range<usize>) {
 
 /// The log likelihood ratio against equal densities; negative if the valley is the denser.
 fn evidence(peak: &Window, valley: &Window) -> f64 {
-    let (on, off) = (peak.1.max(1e-9), valley.1.max(0.0) + 0.25);
+    let (on, off) = (peak.1.max(1e-9), valley.1.max(0.0) + STRAY_ROWS);
     let density = (on + off) / (peak.0.len() + valley.0.len()) as f64;
     let ratios = [
         on / peak.0.len() as f64 / density,
@@ -124,15 +125,15 @@ pub fn sides(histogram: &Histogram, parts: [&Part; 2], dims: usize) -> [Side; 2]
     let sizes = parts.map(|part| part.rows.len() as f64);
     let (total, dims) = (sizes[0] + sizes[1], dims as f64);
     let pooled = (sizes[0] * sides[0].spread.powi(2) + sizes[1] * sides[1].spread.powi(2)) / total;
-    let overfit = 1.0 + 1.0 * dims / (total + dims);
+    let overfit = 1.0 + dims / (total + dims);
     let distance = (sides[1].median - sides[0].median).max(1.0);
     for ((side, size), inwards) in sides.iter_mut().zip(sizes).zip([1.0, -1.0]) {
-        let prior = 4.0;
-        let variance = (size * side.spread.powi(2) + prior * pooled) / (size + prior);
+        let variance = (size * side.spread.powi(2) + POOLED_ROWS * pooled) / (size + POOLED_ROWS);
         side.spread = (variance.sqrt() * overfit).max(1.0);
-        let pull = 1.0 * (dims - 1.0) * variance / (size * distance);
+        // Each row pulled the axis towards itself, and so lies too far from the other cluster.
+        let pull = (dims - 1.0) * variance / (size * distance);
         side.median += inwards * pull.min(0.2 * distance);
-        side.smoothing = 100.0 / (100.0 + size);
+        side.smoothing = BELL_ROWS / (BELL_ROWS + size);
     }
     sides
 }
