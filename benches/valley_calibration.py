@@ -146,7 +146,9 @@ def public() -> None:
     penguins = load_penguins().dropna()
     X = penguins.select_dtypes("float").apply(lambda x: (x - x.mean()) / x.std())
     labels = kmeans(3, 25)(X)
-    print(f"\npenguins, with Gentoo as {np.bincount(labels[penguins.species == 'Gentoo']).argmax()}")
+    print(
+        f"\npenguins, with Gentoo as {np.bincount(labels[penguins.species == 'Gentoo']).argmax()}"
+    )
     print(pc.from_labels(X, labels).test_pairs())
     X, passed = load_digits().data, []
     for seed in range(5):

@@ -201,6 +201,7 @@ class _Valleys(TypedDict):
 class _Mixture(TypedDict):
     counts: list[float]
     sizes: list[float]
+    strays: list[float]
     neighbours: list[list[int]]
     unmixing: NDArray[np.float64]
     products: list[NDArray[np.float64]]

@@ -20,6 +20,7 @@ from .._input.labels import read_labels, renumber
 from .._input.source import Source, check_rows, row_index
 from .._record import Record
 from .features import Selected, feature_table, gated_statistics, side_columns
+from .merging import merge
 from .notes import describe
 from .points import Labelling, embed
 from .result import ValleyResult
@@ -315,7 +316,7 @@ class Clusters(Record):
         >>> pc.from_labels(X, pc.KMeans(4).fit_predict(X)).merge().groups_
         {0: (0, 1, 2, 3)}
         """
-        valleys, members = self._valleys.merged(check_real("alpha", alpha, 0, 1))
+        valleys, members = merge(self._valleys, check_real("alpha", alpha, 0, 1))
         names = self._names.names
         groups: dict[Hashable, tuple[Hashable, ...]] = {}
         for clusters in members:

@@ -13,7 +13,6 @@ from .. import _core
 from .._inference.hypotheses import Clusters
 from .._input.arguments import check_size, check_threads
 from .._input.arrays import Floats
-from .._input.labels import renumber
 from .points import Labelling, Points
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ class Valleys:
     """Points, their clusters, and the pairs tested so far."""
 
     def __init__(self, points: Points, labelling: Labelling, n_threads: int | None) -> None:
-        self.points, self.labelling, self._n_threads = points, labelling, n_threads
+        self.points, self.labelling, self.n_threads = points, labelling, n_threads
         count, codes = labelling.n_clusters, labelling.codes
         known = codes if labelling.held_out is None else codes[~labelling.held_out]
         self.least_rows = _core.MIN_TRAINING_ROWS * (2 if labelling.held_out is None else 1)
@@ -42,7 +41,7 @@ class Valleys:
     @property
     def threads(self) -> int | None:
         """The threads to use now."""
-        return check_threads(self._n_threads)
+        return check_threads(self.n_threads)
 
     def test(self, pairs: Iterable[Pair]) -> None:
         """Fill in `log_pvalues` and `depths` for these pairs."""
@@ -83,44 +82,6 @@ class Valleys:
         self.test_all()
         apart = self.log_pvalues < math.log(APART)
         return _core.membership(self.points, self.labelling, apart, self.threads)
-
-    def merged(self, alpha: float) -> tuple[Valleys, list[list[int]]]:
-        """Join clusters until every two have a valley. Also returns the members of each."""
-        current, count = self, self.labelling.n_clusters
-        members = [[cluster] for cluster in range(count)]
-        # Valleys seen before a join elsewhere. They are tested again only when no other is left.
-        seen = np.zeros((count, count), bool)
-        while len(members) > 1:
-            seen |= current.log_pvalues <= math.log(alpha)
-            if (pair := current._closest_without_valley(seen, alpha)) is None:
-                break
-            seen |= current.log_pvalues <= math.log(alpha)
-            kept, gone = pair
-            members[kept] = sorted(members[kept] + members.pop(gone))
-            seen[kept, :] = seen[:, kept] = False
-            seen = np.delete(np.delete(seen, gone, 0), gone, 1)
-            codes = renumber(
-                current.labelling.codes, np.insert(np.arange(len(members)), gone, kept)
-            )
-            labelling = current.labelling._replace(codes=codes, n_clusters=len(members))
-            current = Valleys(self.points, labelling, self._n_threads)
-        return current, members
-
-    def _closest_without_valley(self, seen: np.ndarray, alpha: float) -> Pair | None:
-        """Parts of one peak come first. Then a piece that straddles a valley meets whole peaks,
-        and cannot chain them together."""
-        upper = np.triu_indices(self.labelling.n_clusters, 1)
-        if (self.log_pvalues[upper] <= math.log(alpha)).all():
-            return None
-        close = _core.closeness(self.points, self.labelling, self.threads)
-        order = np.lexsort((close["distance"][upper], -close["ridge"][upper], seen[upper]))
-        pairs = list(zip(upper[0][order].tolist(), upper[1][order].tolist(), strict=True))
-        for end in sorted({1, 32, int(np.sum(~seen[upper])), len(pairs)}):
-            self.test(pairs[:end])
-            for pair in pairs[:end]:
-                if self.log_pvalues[pair] > math.log(alpha):
-                    return pair
-        return None
 
     def _ordered(self, a: int, b: int) -> Pair:
         return (a, b) if self._first_rows[a] < self._first_rows[b] else (b, a)

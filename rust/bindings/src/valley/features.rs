@@ -31,6 +31,7 @@ struct PyMembership<'py> {
 struct PyMixture<'py> {
     counts: Vec<f64>,
     sizes: Vec<f64>,
+    strays: Vec<f64>,
     neighbours: Vec<Vec<usize>>,
     unmixing: Floats<'py>,
     products: Vec<Floats<'py>>,
@@ -51,6 +52,7 @@ fn membership<'py>(
     let Mixture {
         counts,
         sizes,
+        strays,
         neighbours,
         unmixing,
         products,
@@ -68,6 +70,7 @@ fn membership<'py>(
                 .collect(),
             counts,
             sizes,
+            strays,
             neighbours,
         },
     })
@@ -118,6 +121,7 @@ fn feature_statistics<'py>(
     let PyMixture {
         counts,
         sizes,
+        strays,
         neighbours,
         unmixing,
         products,
@@ -130,6 +134,7 @@ fn feature_statistics<'py>(
             .collect(),
         counts,
         sizes,
+        strays,
         neighbours,
     };
     let (by_label, weighted) = (sums.by_label.as_array(), sums.weighted.as_array());

@@ -1,8 +1,8 @@
 //! Each row's cluster probabilities, and what they imply for any feature.
 
-use nalgebra::DMatrix;
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array2, ArrayView2};
 
+use super::boundaries::{Boundaries, Tally};
 use super::weights::{MAX_CLUSTERS, Weights, probabilities};
 use crate::compute::exec::Exec;
 use crate::compute::random::uniform_at;
@@ -12,8 +12,6 @@ use crate::valley::points::Points;
 use crate::valley::split::{Fold, Labels};
 use crate::{Error, Result, vectorized};
 
-/// Two clusters with less flux than this share no boundary.
-const MIN_FLUX: f64 = 1e-6;
 const BLOCK_ROWS: usize = 512;
 const MAX_TASKS: usize = 16;
 /// The score of a cluster that is too small to judge.
@@ -44,16 +42,10 @@ pub struct Mixture {
     pub neighbours: Vec<Vec<usize>>,
     /// From corrected sums to means. It undoes the leak of each cluster into its neighbours' sums.
     pub unmixing: Array2<f64>,
+    /// For each cluster, about how many more rows may cross its boundaries than Gaussian ones would.
+    pub strays: Vec<f64>,
     /// For each group, the sums of products of its rows' corrected weights, by its neighbours.
     pub products: Vec<Array2<f64>>,
-}
-
-/// Sums over rows that the boundaries need.
-struct Tally {
-    sizes: Vec<f64>,
-    flux: Array2<f64>,
-    /// The scores, summed within each drawn group.
-    scores: Array2<f64>,
 }
 
 impl Membership {
@@ -78,28 +70,12 @@ impl Membership {
         }
         let counts: Vec<f64> = members.iter().map(|rows| rows.len() as f64).collect();
 
-        let (mut slopes, mut intercepts) = (Array2::zeros(apart.dim()), Array2::zeros(apart.dim()));
-        let mut mixing = DMatrix::from_diagonal(&tally.sizes.clone().into());
-        for ((own, other), &flux) in tally.flux.indexed_iter() {
-            if own == other || flux < MIN_FLUX {
-                continue;
-            }
-            let lead = |group: usize| tally.scores[[group, own]] - tally.scores[[group, other]];
-            // Across a valley each side has its own covariance. Otherwise they are one population.
-            let (rows, total, share) = if apart[[own, other]] {
-                mixing[(own, own)] -= flux;
-                mixing[(own, other)] += flux;
-                (counts[own], lead(own), 0.5)
-            } else {
-                (counts[own] + counts[other], lead(own) + lead(other), 1.0)
-            };
-            slopes[[own, other]] = share * flux / rows.max(1.0);
-            intercepts[[own, other]] = slopes[[own, other]] * total / rows.max(1.0);
-        }
-        // A cluster that no row is likely to belong to would make it singular.
-        mixing.set_diagonal(&mixing.diagonal().add_scalar(1e-9));
-        let singular = || Error::Invalid("the clusters overlap too much to be told apart".into());
-        let unmixing = mixing.try_inverse().ok_or_else(singular)?;
+        let Boundaries {
+            slopes,
+            intercepts,
+            unmixing,
+            strays,
+        } = Boundaries::new(&tally, &counts, apart)?;
 
         let weights = Weights::new(&scores, slopes.view(), intercepts.view());
         let work = scores.len() * (clusters + 32);
@@ -117,8 +93,9 @@ impl Membership {
         Ok(Self {
             scores: Array2::from_shape_vec((groups.len(), clusters), scores).expect("whole rows"),
             mixture: Mixture {
-                unmixing: Array2::from_shape_fn(apart.dim(), |pair| unmixing[pair]),
-                sizes: tally.sizes,
+                unmixing,
+                strays,
+                sizes: tally.sizes.to_vec(),
                 counts,
                 neighbours,
                 products,
@@ -219,32 +196,14 @@ fn draw_groups(
                     continue;
                 }
                 let drawn = draw(scores, chances, uniform_at(seed, row) as f32);
-                let mut sums = tally.scores.row_mut(drawn);
-                let sums = sums.as_slice_mut().expect("a standard layout");
-                sums.iter_mut().zip(scores).for_each(|(sum, score)| *sum += f64::from(*score));
+                tally.add_leads(drawn, scores);
                 *group = drawn as i32;
             });
-            let chances = chances.mapv(f64::from);
-            tally.flux += &chances.t().dot(&chances);
-            tally
-                .sizes
-                .iter_mut()
-                .zip(chances.sum_axis(Axis(0)))
-                .for_each(|(size, x)| *size += x);
+            tally.add_probabilities(&chances.mapv(f64::from));
         }
         Ok(tally)
     })?;
-    let mut total = Tally::new(clusters);
-    for tally in tallies {
-        total
-            .sizes
-            .iter_mut()
-            .zip(tally.sizes)
-            .for_each(|(size, x)| *size += x);
-        total.flux += &tally.flux;
-        total.scores += &tally.scores;
-    }
-    Ok(total)
+    Ok(tallies.into_iter().fold(Tally::new(clusters), Tally::add))
 }
 
 /// Normalises one row's scores, gives their probabilities, and picks a cluster by them.
@@ -266,14 +225,4 @@ fn draw(scores: &mut [f32], chances: &mut [f32], uniform: f32) -> usize {
         below += chance;
     }
     drawn
-}
-
-impl Tally {
-    fn new(clusters: usize) -> Self {
-        Self {
-            sizes: vec![0.0; clusters],
-            flux: Array2::zeros((clusters, clusters)),
-            scores: Array2::zeros((clusters, clusters)),
-        }
-    }
 }

@@ -5,6 +5,7 @@
 //! covariance of the feature with the *lead* of one score over the other. Both terms are weighted
 //! sums of rows, so one pass over a table serves every feature and every comparison.
 
+mod boundaries;
 mod membership;
 mod statistics;
 mod student;

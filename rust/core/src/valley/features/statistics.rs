@@ -8,9 +8,8 @@ use crate::Result;
 use crate::compute::exec::Exec;
 use crate::valley::table::Moments;
 
-/// The correction is exact for Gaussian noise. This share of it is added to the standard error, in
-/// quadrature, for skewed noise and for probabilities that are not quite calibrated.
-const MODEL_ERROR: f64 = 0.25;
+/// Probabilities are never quite calibrated, so a bias may be off by this share of itself.
+const BIAS_DOUBT: f64 = 0.15;
 /// A difference between constants gets a statistic of one over this.
 const LEAST_RELATIVE_ERROR: f64 = 1e-8;
 
@@ -178,6 +177,7 @@ impl Corrected<'_> {
             sizes,
             neighbours,
             unmixing,
+            strays,
             products,
         } = self.mixture;
         let mut factors = Array1::<f64>::zeros(counts.len());
@@ -207,15 +207,18 @@ impl Corrected<'_> {
         // A rare feature that a small cluster happens to lack has no variance there.
         let compared = || sides.iter().flatten();
         let freedom: f64 = compared().map(|&k| (counts[k] - 1.0).max(0.0)).sum();
-        let factor = parts.iter().map(|part| part.1).sum::<f64>() / freedom;
         let mut pooled = Array1::<f64>::zeros(features);
-        compared().for_each(|&k| pooled.scaled_add(factor, &self.drawn.squares.row(k)));
-        let model_error = MODEL_ERROR;
-        Zip::from(&mut estimates.variance)
-            .and(&pooled)
+        compared().for_each(|&k| pooled.scaled_add(freedom.recip(), &self.drawn.squares.row(k)));
+        let weight: f64 = parts.iter().map(|part| part.1).sum();
+        let stray_share: f64 = compared().map(|&k| factors[k].abs() * strays[k]).sum();
+        let all = Zip::from(&mut estimates.value).and(&mut estimates.variance);
+        all.and(&pooled)
             .and(&bias)
-            .for_each(|variance, pooled, bias| {
-                *variance = variance.max(*pooled) + (model_error * bias).powi(2);
+            .for_each(|value, variance, pooled, bias: &f64| {
+                *variance = variance.max(weight * pooled);
+                // Only what neither a wrong bias nor stray rows could explain counts as a difference.
+                let doubt = BIAS_DOUBT * bias.abs() + stray_share * pooled.sqrt();
+                *value = (value.abs() - doubt).max(0.0).copysign(*value);
             });
         estimates
     }

@@ -1,5 +1,7 @@
 //! A rough look at the density from each cluster's centre to every other's.
 
+use std::collections::VecDeque;
+
 use crate::compute::exec::Exec;
 use crate::valley::discriminant::Discriminant;
 use crate::valley::points::Points;
@@ -7,7 +9,7 @@ use crate::valley::split::Fold;
 use crate::{Result, vectorized};
 
 /// A path that falls to this share of its first density has left its peak, however few the rows.
-const LEVEL_ENOUGH: f64 = 0.7;
+const LEVEL_ENOUGH: f64 = 0.55;
 /// So has one that falls by this many standard errors.
 const CLEAR_FALL: f64 = 2.5;
 /// A path that starts from fewer rows than this is judged as if from this many.
@@ -20,8 +22,10 @@ pub struct Contacts {
     sizes: Vec<f64>,
 }
 
-/// For each cluster, those that it leads to without going downhill, itself included.
-pub struct Slopes(Vec<Vec<bool>>);
+/// The fewest steps from each cluster to each other without going downhill.
+pub struct Slopes(Vec<Vec<u32>>);
+
+const NO_WAY: u32 = 1 << 16;
 
 impl Contacts {
     pub fn count(points: Points, fold: &Fold, fit: &Discriminant, exec: &Exec) -> Result<Self> {
@@ -94,29 +98,41 @@ impl Contacts {
         let steps: Vec<Vec<usize>> = (0..clusters)
             .map(|a| (0..clusters).filter(|&b| climbs(a, b)).collect())
             .collect();
-        let reach = |start: usize| {
-            let (mut reached, mut queue) = (vec![false; clusters], vec![start]);
-            while let Some(cluster) = queue.pop() {
-                if !std::mem::replace(&mut reached[cluster], true) {
-                    queue.extend(&steps[cluster]);
+        let hops_from = |start: usize| {
+            let (mut hops, mut queue) = (vec![NO_WAY; clusters], VecDeque::from([start]));
+            hops[start] = 0;
+            while let Some(cluster) = queue.pop_front() {
+                for &next in &steps[cluster] {
+                    if hops[next] == NO_WAY {
+                        hops[next] = hops[cluster] + 1;
+                        queue.push_back(next);
+                    }
                 }
             }
-            reached
+            hops
         };
-        Slopes((0..clusters).map(reach).collect())
+        Slopes((0..clusters).map(hops_from).collect())
     }
 }
 
 impl Slopes {
-    /// The pair, and if both lead to one place, every cluster on the way. Two tails of a population
-    /// would have a gap between them if its core were walled off.
-    pub fn kin(&self, [a, b]: [usize; 2]) -> Vec<usize> {
-        let (from_a, from_b) = (&self.0[a], &self.0[b]);
-        if !from_a.iter().zip(from_b).any(|(x, y)| x & y) {
-            return vec![a, b];
-        }
-        (0..from_a.len())
-            .filter(|&cluster| from_a[cluster] | from_b[cluster])
-            .collect()
+    /// Whether one of two clusters climbs straight to the other.
+    pub fn are_joined(&self, a: usize, b: usize) -> bool {
+        self.0[a][b].min(self.0[b][a]) <= 1
+    }
+
+    /// The pair, and if both climb to one place, the clusters on the shortest ways there.
+    pub fn kin(&self, pair: [usize; 2]) -> Vec<usize> {
+        let (hops, everyone) = (&self.0, 0..self.0.len());
+        let both = |&place: &usize| hops[pair[0]][place] + hops[pair[1]][place];
+        let fewest = everyone.clone().map(|place| both(&place)).min();
+        let meets = |place: &usize| both(place) < NO_WAY && Some(both(place)) == fewest;
+        let places: Vec<usize> = everyone.clone().filter(meets).collect();
+        let is_on_way = |&k: &usize| {
+            let passes = |from: usize, to: usize| hops[from][k] + hops[k][to] == hops[from][to];
+            pair.iter()
+                .any(|&from| from == k || places.iter().any(|&to| passes(from, to)))
+        };
+        everyone.filter(is_on_way).collect()
     }
 }

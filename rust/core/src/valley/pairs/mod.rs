@@ -114,7 +114,7 @@ fn look(
     {
         let work = batch.len() * (points.dims + fold.judged.len()) * points.dims.pow(2);
         let mut tubes = exec.map(batch.iter(), work, |&index| {
-            Tube::new(&fit, pairs[index], &fold.judged, slopes.kin(pairs[index]))
+            Tube::new(&fit, pairs[index], &fold.judged, &slopes)
         })?;
         let trained = sweep::histograms(points, &fit, &fold.training, &tubes, exec)?;
         let chosen = exec.map(tubes.iter_mut().zip(&trained), work, |(tube, histogram)| {

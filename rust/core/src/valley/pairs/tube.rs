@@ -3,6 +3,7 @@
 use fearless_simd::{f32x16, prelude::*};
 use nalgebra::{DMatrix, DVector};
 
+use super::contacts::Slopes;
 use super::sweep::{BIN_WIDTH, FIRST_EDGE};
 use crate::Result;
 use crate::valley::discriminant::Discriminant;
@@ -10,14 +11,18 @@ use crate::valley::points::{Affine, padded};
 
 /// A wall lies at least this many standard deviations of the narrower cluster from the axis: the
 /// first for one wall, and up to the second for many, since each cuts off some of the pair's rows.
-const WALL_SPREADS: (f64, f64) = (1.1, 1.645);
+const WALL_SPREADS: (f64, f64) = (1.2, 1.645);
 /// It makes as much room for the wider one, within these shares of the way to the third cluster.
 const WALL_SHARES: (f64, f64) = (1.0 / 3.0, 0.5);
+
+/// A part of one cluster's peak needs no wall, if it lies within this share of the way to the other.
+const OWN_END: f64 = 0.2;
 
 /// Every wall is parallel to the line through the two centres.
 pub struct Tube {
     pub pair: [usize; 2],
-    /// The clusters that have no wall, because they are the pair or may be one population with it.
+    /// The pair, and the clusters that may join them into one population. No wall cuts these off:
+    /// two tails would have a gap between them without their core.
     pub kin: Vec<usize>,
     /// The pair's discriminant: 0 at the first centre, and 1 at the second.
     pub axis: DVector<f64>,
@@ -47,7 +52,7 @@ impl Tube {
         fit: &Discriminant,
         pair: [usize; 2],
         judged: &[bool],
-        kin: Vec<usize>,
+        slopes: &Slopes,
     ) -> Result<Self> {
         let ([a, b], clusters) = (pair, judged.len());
         let step = fit.centres.column(b) - fit.centres.column(a);
@@ -60,12 +65,20 @@ impl Tube {
             limits: vec![f32::INFINITY; padded(clusters)],
             bridge: None,
             pair,
-            kin,
+            kin: slopes.kin(pair),
             axis,
         };
-        let mut walled = judged.to_vec();
-        tube.kin.iter().for_each(|&cluster| walled[cluster] = false);
-        let others: Vec<usize> = (0..clusters).filter(|&cluster| walled[cluster]).collect();
+        let needs_wall = |&other: &usize| {
+            let along = tube
+                .axis
+                .dot(&(fit.centres.column(other) - fit.centres.column(a)));
+            let is_part = |side: usize, way: f64| way < OWN_END && slopes.are_joined(side, other);
+            judged[other]
+                && !tube.kin.contains(&other)
+                && !is_part(a, along)
+                && !is_part(b, 1.0 - along)
+        };
+        let others: Vec<usize> = (0..clusters).filter(needs_wall).collect();
         if !others.is_empty() && fit.distances[(a, b)] > 0.0 {
             tube.add_walls(fit, &others);
         }
@@ -90,12 +103,16 @@ impl Tube {
             let spreads = [0, 1].map(|side| variance(side).max(0.0).sqrt());
             let (narrow, wide) = (spreads[0].min(spreads[1]), spreads[0].max(spreads[1]));
             let offset = distances[(a, other)] - foot * foot * length;
+            let (least, most) = (WALL_SHARES.0 * offset, WALL_SHARES.1 * offset);
+            let height = (room * wide).min(most).max(least).max(room * narrow);
+            let cuts_off = |&kin: &usize| {
+                let step = fit.centres.column(kin) - fit.centres.column(a);
+                normals.column(wall).dot(&step) > height
+            };
             // A cluster on the line cannot be walled off, and its direction is noise.
-            if offset > 0.5 * narrow {
+            if offset > 0.5 * narrow && !self.kin.iter().any(cuts_off) {
                 let on_line = -0.5 * (distances[(a, other)] - foot * length);
-                let fitting = (room * wide).clamp(WALL_SHARES.0 * offset, WALL_SHARES.1 * offset);
-                let limit = on_line + fitting.max(room * narrow);
-                (self.feet[other], self.limits[other]) = (foot as f32, limit as f32);
+                (self.feet[other], self.limits[other]) = (foot as f32, (on_line + height) as f32);
             }
         }
     }

@@ -18,7 +18,7 @@ const BELL_ROWS: f64 = 300.0;
 /// Its spread is its own and the pair's, which counts as this many rows.
 const POOLED_ROWS: f64 = 8.0;
 /// No valley is expected to be emptier than this.
-const STRAY_ROWS: f64 = 0.25;
+const STRAY_ROWS: f64 = 0.1;
 
 /// Where the medians are out of order: equal windows on the two centres and between them.
 const FALLBACK: Windows = [61..95, 111..145, 161..195];
