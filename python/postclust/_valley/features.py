@@ -51,7 +51,7 @@ def feature_table(
     found, log_gates = gated_statistics(valleys, features.sums, sides)
     own, gates = np.exp(found["log_pvalue"]), np.exp(log_gates)
     adjusted_gates = adjusted(gates, "none" if adjust == "none" else "holm")
-    notes = _column([describe(valleys, names, both) for both in sides]).repeat(count)
+    notes = np.array([describe(valleys, names, both) for both in sides], object).repeat(count)
     notes[np.isnan(own)] = CONSTANT
     return InferenceTable(
         side_columns(names, labels, count)

@@ -19,28 +19,25 @@ if TYPE_CHECKING:
 
 # Valleys between pieces get a fifth of the level, shared among all pairs of pieces.
 _PIECES_FACTOR = 5
-# Only a shallow valley holds enough rows for a piece to straddle it. A deep one between pieces
-# that are joined by others is more likely the inside of a bend.
+# Between pieces that a level path joins, a valley deeper than this is the inside of a bend.
 _LEAST_DEPTH = 0.45
 
 
 class Joined(Valleys):
-    """Clusters made of pieces. A piece that straddles a valley blurs it, so a shallow valley
+    """Clusters made of pieces. A piece that straddles a valley blurs it, so a valley
     between two pieces still counts for the clusters that hold them."""
 
-    def __init__(self, pieces: Valleys, members: list[list[int]]) -> None:
-        self._pieces, self._members = pieces, members
+    def __init__(self, pieces: Valleys, members: list[list[int]], evidence: Floats) -> None:
+        """`evidence` is the log p-value that each two pieces give to their clusters."""
+        self._pieces, self._members, self._of_pieces = pieces, members, evidence
         owners = np.empty(pieces.labelling.n_clusters, np.intp)
         for cluster, own in enumerate(members):
             owners[own] = cluster
         codes = renumber(pieces.labelling.codes, owners)
         labelling = pieces.labelling._replace(codes=codes, n_clusters=len(members))
         super().__init__(pieces.points, labelling, pieces.n_threads)
-        penalty = math.log(_PIECES_FACTOR * math.comb(len(owners), 2))
-        is_shallow = pieces.depths >= _LEAST_DEPTH
-        self._of_pieces = np.where(is_shallow, pieces.log_pvalues + penalty, np.inf)
         self.by_pieces: Floats = np.full_like(self.log_pvalues, np.inf)
-        np.minimum.at(self.by_pieces, np.ix_(owners, owners), self._of_pieces)
+        np.minimum.at(self.by_pieces, np.ix_(owners, owners), evidence)
 
     def views(self, a: int, b: int) -> list[_View]:
         views = super().views(a, b)
@@ -64,7 +61,12 @@ def merge(pieces: Valleys, alpha: float) -> tuple[Valleys, list[list[int]]]:
     """Join clusters until every two have a valley. Also returns the members of each."""
     current, log_alpha = pieces, math.log(alpha)
     members = [[cluster] for cluster in range(pieces.labelling.n_clusters)]
-    pieces.test_all()
+    if (pieces.test_all() <= log_alpha).all():
+        return pieces, members
+    meet = _core.closeness(pieces.points, pieces.labelling, pieces.threads)["meet"]
+    is_bend = (meet & (pieces.depths < _LEAST_DEPTH)) | np.isnan(pieces.depths)
+    penalty = math.log(_PIECES_FACTOR * math.comb(len(members), 2))
+    evidence = np.where(is_bend, np.inf, pieces.log_pvalues + penalty)
     # Valleys seen before a join elsewhere. They are tested again only when no other pair is left.
     seen = pieces.log_pvalues <= log_alpha
     while len(members) > 1 and (pair := _closest_without_valley(current, seen, log_alpha)):
@@ -72,7 +74,7 @@ def merge(pieces: Valleys, alpha: float) -> tuple[Valleys, list[list[int]]]:
         kept, gone = pair
         members[kept] = sorted(members[kept] + members.pop(gone))
         seen[kept, :] = seen[:, kept] = False
-        current = joined = Joined(pieces, members.copy())
+        current = joined = Joined(pieces, members.copy(), evidence)
         seen = np.delete(np.delete(seen, gone, 0), gone, 1) | (joined.by_pieces <= log_alpha)
     return current, members
 

@@ -66,6 +66,7 @@ fn test_valleys<'py>(
 struct Closeness<'py> {
     ridge: Bound<'py, PyArray2<f64>>,
     distance: Bound<'py, PyArray2<f64>>,
+    meet: Bound<'py, PyArray2<bool>>,
 }
 
 #[pyfunction]
@@ -76,7 +77,10 @@ fn closeness<'py>(
     threads: Option<usize>,
 ) -> PyResult<Closeness<'py>> {
     let (points, labels) = (points.borrow()?, labels.borrow()?);
-    let matrices = run(py, threads, |exec| pairs::closeness(points, &labels, exec))?;
-    let [ridge, distance] = matrices.map(|matrix| matrix.into_pyarray(py));
-    Ok(Closeness { ridge, distance })
+    let found = run(py, threads, |exec| pairs::closeness(points, &labels, exec))?;
+    Ok(Closeness {
+        ridge: found.ridge.into_pyarray(py),
+        distance: found.distance.into_pyarray(py),
+        meet: found.meet.into_pyarray(py),
+    })
 }

@@ -13,6 +13,10 @@ const RELATIVE_FLOOR: f64 = 1e-10;
 /// The same for a coordinate in which nothing varies.
 const FLOOR: f64 = 1e-24;
 
+/// The diagonal of a covariance counts as this many rows for each coordinate. It is more than
+/// estimation needs: a gap that a clustering found by chance is lost with the exact direction.
+const SHRINKAGE_ROWS: f64 = 5.0;
+
 pub struct Discriminant {
     /// The training rows of each cluster.
     pub sizes: Vec<f64>,
@@ -24,7 +28,7 @@ pub struct Discriminant {
     pub slopes: DMatrix<f64>,
     /// Squared Mahalanobis distances between the centres, by that covariance.
     pub distances: DMatrix<f64>,
-    intercepts: Array1<f64>,
+    intercepts: Vec<f64>,
 }
 
 impl Discriminant {
@@ -49,7 +53,7 @@ impl Discriminant {
             scatters: moments.into_iter().map(|(_, scatter)| scatter).collect(),
             slopes: DMatrix::zeros(0, 0),
             distances: DMatrix::zeros(0, 0),
-            intercepts: Array1::zeros(0),
+            intercepts: Vec::new(),
             sizes,
             centres,
         };
@@ -79,7 +83,7 @@ impl Discriminant {
         }
         let rows: f64 = clusters.iter().map(|&cluster| self.sizes[cluster]).sum();
         let variances = pooled.diagonal() / rows.max(1.0) + floor;
-        pooled /= rows + dims as f64;
+        pooled /= rows + SHRINKAGE_ROWS * dims as f64;
         pooled.set_diagonal(&variances);
         let singular = || Error::Invalid("the clusters' covariance could not be inverted".into());
         pooled.cholesky().ok_or_else(singular)
@@ -89,7 +93,9 @@ impl Discriminant {
     pub fn scores(&self, points: Points, rows: &[u32]) -> Array2<f64> {
         let (dims, clusters) = self.slopes.shape();
         let slopes = ArrayView2::from_shape((clusters, dims), self.slopes.as_slice());
-        let mut scores = Array2::from_shape_fn((rows.len(), clusters), |(_, k)| self.intercepts[k]);
+        let intercepts = self.intercepts.repeat(rows.len());
+        let mut scores =
+            Array2::from_shape_vec((rows.len(), clusters), intercepts).expect("whole rows");
         let (rows, slopes) = (points.gather(rows), slopes.expect("column-major"));
         ndarray::linalg::general_mat_mul(1.0, &rows, &slopes.t(), 1.0, &mut scores);
         scores

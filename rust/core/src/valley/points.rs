@@ -3,6 +3,8 @@
 use fearless_simd::{f32x16, prelude::*};
 use ndarray::Array2;
 
+use crate::vectorized;
+
 /// Points and scores are padded with zeros to a multiple of this many single-precision values.
 pub const PADDING: usize = 16;
 
@@ -30,10 +32,10 @@ impl<'a> Points<'a> {
 
     /// Some of the points, in double precision.
     pub(super) fn gather(&self, rows: &[u32]) -> Array2<f64> {
-        let mut values = Vec::with_capacity(rows.len() * self.dims);
-        for &row in rows {
-            values.extend(self.row(row)[..self.dims].iter().map(|&x| f64::from(x)));
-        }
+        let mut values = vec![0.0; rows.len() * self.dims];
+        vectorized!(_ => for (&row, out) in rows.iter().zip(values.chunks_exact_mut(self.dims)) {
+            out.iter_mut().zip(self.row(row)).for_each(|(out, &x)| *out = f64::from(x));
+        });
         Array2::from_shape_vec((rows.len(), self.dims), values).expect("whole rows")
     }
 }

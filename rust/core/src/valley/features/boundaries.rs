@@ -12,6 +12,8 @@ const MAX_MISSED: f64 = 0.7;
 /// Making up for that never takes a cluster's flux past this share of its size, where the means
 /// could no longer be unmixed.
 const MAX_FLUX_SHARE: f64 = 0.4;
+/// The rows that stray over a boundary, as a multiple of its flux times the lead's skewness.
+const STRAYS_PER_SKEW: f64 = 2.5;
 /// A lead is taken to be at most this skewed.
 const MAX_SKEWNESS: f64 = 1.5;
 
@@ -128,7 +130,7 @@ impl Boundaries {
             };
             (slopes[[own, other]], intercepts[[own, other]]) = (slope, slope * centre);
             let skewness = skewness.abs().max(other_skewness.abs());
-            strays[own] += flux * skewness.min(MAX_SKEWNESS);
+            strays[own] += STRAYS_PER_SKEW * flux * skewness.min(MAX_SKEWNESS);
         }
         let singular = || Error::Invalid("the clusters overlap too much to be told apart".into());
         let unmixing = mixing.try_inverse().ok_or_else(singular)?;

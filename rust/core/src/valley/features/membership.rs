@@ -116,12 +116,16 @@ fn cross_fitted_scores(
     let (rows, clusters, splits) = (labels.codes.len(), labels.clusters, labels.splits());
     let (mut scores, mut groups) = (vec![0.0; rows * clusters], vec![-1; rows]);
     let share = (splits.len() as f32).recip();
-    for fold in splits
+    let folds = splits
         .iter()
         .flatten()
-        .filter(|fold| fold.judged.contains(&true))
-    {
-        let (fit, priors) = (Discriminant::fit(points, fold, exec)?, log_priors(fold));
+        .filter(|fold| fold.judged.contains(&true));
+    let work = 4 * rows * points.dims.pow(2) * (splits.len() - 1);
+    let fits = exec.map(folds.collect::<Vec<_>>().into_iter(), work, |fold| {
+        Ok((fold, Discriminant::fit(points, fold, exec)?))
+    })?;
+    for (fold, fit) in fits {
+        let priors = log_priors(fold);
         let mut counted = vec![false; rows];
         for (group, part) in fold.counted.iter().enumerate() {
             // The rows of a tiny cluster are often outliers, and belong to no other.
@@ -170,6 +174,9 @@ fn draw_groups(
     exec: &Exec,
 ) -> Result<Tally> {
     let (clusters, seed) = (labels.clusters, Draw::Membership.seed(labels.seed));
+    // Drawn in the order of the clusters' first rows, so that their names change nothing.
+    let (known, mut order) = (labels.known_rows(), Vec::from_iter(0..clusters));
+    order.sort_by_key(|&cluster| known[cluster].first());
     let size = groups
         .len()
         .div_ceil(MAX_TASKS)
@@ -195,7 +202,7 @@ fn draw_groups(
                 if *group < 0 {
                     continue;
                 }
-                let drawn = draw(scores, chances, uniform_at(seed, row) as f32);
+                let drawn = draw(scores, chances, &order, uniform_at(seed, row) as f32);
                 tally.add_leads(drawn, scores);
                 *group = drawn as i32;
             });
@@ -208,7 +215,7 @@ fn draw_groups(
 
 /// Normalises one row's scores, gives their probabilities, and picks a cluster by them.
 #[inline(always)]
-fn draw(scores: &mut [f32], chances: &mut [f32], uniform: f32) -> usize {
+fn draw(scores: &mut [f32], chances: &mut [f32], order: &[usize], uniform: f32) -> usize {
     let largest = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
     scores.iter_mut().for_each(|score| *score -= largest);
     probabilities(scores, chances);
@@ -216,7 +223,8 @@ fn draw(scores: &mut [f32], chances: &mut [f32], uniform: f32) -> usize {
     scores.iter_mut().for_each(|score| *score -= log_total);
     probabilities(scores, chances);
     let (mut below, mut drawn) = (0.0, 0);
-    for (cluster, &chance) in chances.iter().enumerate() {
+    for &cluster in order {
+        let chance = chances[cluster];
         drawn = if (below <= uniform) & (chance > 0.0) {
             cluster
         } else {

@@ -2,7 +2,7 @@
 
 use nalgebra::DVector;
 
-use super::sweep::Histogram;
+use super::histogram::Histogram;
 use super::tube::Tube;
 use super::windows::{self, Windows};
 use crate::valley::discriminant::Discriminant;
@@ -13,7 +13,7 @@ use crate::{Result, vectorized};
 /// A bridge has at least this share of the thinner cluster's rows per unit of the axis,
 const MIN_DENSITY: f64 = 0.3;
 /// and at least this many training rows.
-const MIN_ROWS: usize = 10;
+const MIN_ROWS: usize = 4;
 const MAX_ROWS: usize = 4000;
 
 /// If many rows cross the valley to one side of the axis, a wall that keeps the tube to them.
@@ -31,12 +31,13 @@ pub fn wall(
         points.dims,
     );
     let density = sides.map(|side| side.rows() / (12_f64.sqrt() * side.spread));
-    let ours = &histogram[..tube.kin.len().min(3)];
-    let crossing: u32 = ours
+    let crossing: u32 = histogram[..2]
         .iter()
         .flat_map(|counts| &counts[windows[1].clone()])
         .sum();
-    if f64::from(crossing) < MIN_DENSITY * density[0].min(density[1]) * windows[1].len() as f64 {
+    let least = MIN_DENSITY * density[0].min(density[1]) * windows[1].len() as f64;
+    // Other clusters that join the pair are a bridge, however thin they look along the axis.
+    if tube.kin.len() == 2 && f64::from(crossing) < least {
         return Ok(None);
     }
     let parts = || tube.kin.iter().map(|&cluster| &fold.training[cluster]);

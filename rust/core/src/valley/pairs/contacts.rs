@@ -2,15 +2,18 @@
 
 use std::collections::VecDeque;
 
+use nalgebra::DMatrix;
+
 use crate::compute::exec::Exec;
 use crate::valley::discriminant::Discriminant;
 use crate::valley::points::Points;
-use crate::valley::split::Fold;
+use crate::valley::split::{Fold, Labels};
 use crate::{Result, vectorized};
 
-/// A path that falls to this share of its first density has left its peak, however few the rows.
-const LEVEL_ENOUGH: f64 = 0.55;
-/// So has one that falls by this many standard errors.
+/// A path is level if it keeps this share of its first density: a bend alone costs some.
+const LEVEL: f64 = 0.8;
+/// It need keep only this share, if its fall is within so many standard errors.
+const NOISY_LEVEL: f64 = 0.55;
 const CLEAR_FALL: f64 = 2.5;
 /// A path that starts from fewer rows than this is judged as if from this many.
 const MIN_ROWS: f64 = 5.0;
@@ -20,6 +23,8 @@ pub struct Contacts {
     counts: Vec<[Vec<u32>; 3]>,
     weights: Vec<f64>,
     sizes: Vec<f64>,
+    /// Squared distances between the centres.
+    pub distances: DMatrix<f64>,
 }
 
 /// The fewest steps from each cluster to each other without going downhill.
@@ -28,7 +33,14 @@ pub struct Slopes(Vec<Vec<u32>>);
 const NO_WAY: u32 = 1 << 16;
 
 impl Contacts {
-    pub fn count(points: Points, fold: &Fold, fit: &Discriminant, exec: &Exec) -> Result<Self> {
+    /// From all the rows that have labels: halves would often break a long path by chance.
+    pub fn count(points: Points, labels: &Labels, exec: &Exec) -> Result<Self> {
+        let fold = Fold::new(
+            &labels.known_rows(),
+            Vec::new(),
+            vec![true; labels.clusters],
+        );
+        let fit = Discriminant::fit(points, &fold, exec)?;
         let clusters = fold.judged.len();
         let work = fit.sizes.iter().sum::<f64>() as usize * clusters * (points.dims + 8);
         let counts = exec.map(0..clusters, work, |own| {
@@ -64,6 +76,7 @@ impl Contacts {
             counts,
             weights,
             sizes: sizes.collect(),
+            distances: fit.distances,
         })
     }
 
@@ -92,7 +105,8 @@ impl Contacts {
                 .max(0.25 * self.sizes[a])
                 .max(MIN_ROWS * self.weights[a]);
             rest.iter().all(|&(rows, variance)| {
-                rows > LEVEL_ENOUGH * start && start - rows < CLEAR_FALL * (noise + variance).sqrt()
+                let is_chance = start - rows < CLEAR_FALL * (noise + variance).sqrt();
+                rows > start * if is_chance { NOISY_LEVEL } else { LEVEL }
             })
         };
         let steps: Vec<Vec<usize>> = (0..clusters)
@@ -121,12 +135,16 @@ impl Slopes {
         self.0[a][b].min(self.0[b][a]) <= 1
     }
 
+    /// The fewest steps in all that take both clusters up to one place.
+    pub fn hops_to_meet(&self, [a, b]: [usize; 2]) -> Option<u32> {
+        let both = self.0[a].iter().zip(&self.0[b]).map(|(x, y)| x + y);
+        both.min().filter(|&hops| hops < NO_WAY)
+    }
+
     /// The pair, and if both climb to one place, the clusters on the shortest ways there.
     pub fn kin(&self, pair: [usize; 2]) -> Vec<usize> {
-        let (hops, everyone) = (&self.0, 0..self.0.len());
-        let both = |&place: &usize| hops[pair[0]][place] + hops[pair[1]][place];
-        let fewest = everyone.clone().map(|place| both(&place)).min();
-        let meets = |place: &usize| both(place) < NO_WAY && Some(both(place)) == fewest;
+        let (hops, everyone, fewest) = (&self.0, 0..self.0.len(), self.hops_to_meet(pair));
+        let meets = |&place: &usize| Some(hops[pair[0]][place] + hops[pair[1]][place]) == fewest;
         let places: Vec<usize> = everyone.clone().filter(meets).collect();
         let is_on_way = |&k: &usize| {
             let passes = |from: usize, to: usize| hops[from][k] + hops[k][to] == hops[from][to];

@@ -3,15 +3,16 @@
 mod binomial;
 mod bridge;
 mod contacts;
+mod histogram;
 mod sweep;
 mod tube;
 mod windows;
 
 use ndarray::Array2;
 
-pub use sweep::{BIN_WIDTH, BINS, FIRST_EDGE, Histogram};
+pub use histogram::{BIN_WIDTH, BINS, FIRST_EDGE, Histogram};
 
-use self::contacts::Contacts;
+use self::contacts::{Contacts, Slopes};
 use self::tube::Tube;
 use self::windows::Windows;
 use super::discriminant::Discriminant;
@@ -52,12 +53,15 @@ pub fn test(
     with_histograms: bool,
     exec: &Exec,
 ) -> Result<Vec<Valley>> {
-    let splits = labels.splits();
+    let (splits, slopes) = (
+        labels.splits(),
+        Contacts::count(points, labels, exec)?.slopes(),
+    );
     let folds: Vec<&Fold> = splits.iter().flatten().collect();
     // Many small folds share out well. A large one is shared out by rows instead.
     let work = labels.codes.len() * (pairs.len() + points.dims) * points.dims * (splits.len() - 1);
     let views = exec.map(folds.into_iter(), 4 * work, |fold| {
-        look(points, fold, pairs, with_histograms, exec)
+        look(points, fold, &slopes, pairs, with_histograms, exec)
     })?;
     let counts =
         |views: &Vec<Option<View>>| views.iter().flatten().map(|view| view.counts[1]).max();
@@ -77,34 +81,37 @@ pub fn test(
     })
 }
 
-/// How clearly each two clusters are parts of one peak, and their squared distances.
-pub fn closeness(points: Points, labels: &Labels, exec: &Exec) -> Result<[Array2<f64>; 2]> {
-    let fold = Fold::new(
-        &labels.known_rows(),
-        Vec::new(),
-        vec![true; labels.clusters],
-    );
-    let fit = Discriminant::fit(points, &fold, exec)?;
-    let (contacts, shape) = (
-        Contacts::count(points, &fold, &fit, exec)?,
-        fit.distances.shape(),
-    );
-    Ok([
-        Array2::from_shape_fn(shape, |(a, b)| contacts.ridge(a, b)),
-        Array2::from_shape_fn(shape, |pair| fit.distances[pair]),
-    ])
+/// How each two clusters lie, by all the rows that have labels.
+pub struct Closeness {
+    /// The density halfway, over that at the denser centre.
+    pub ridge: Array2<f64>,
+    /// The squared distance between the centres.
+    pub distance: Array2<f64>,
+    /// Whether both climb to one place, through any clusters.
+    pub meet: Array2<bool>,
+}
+
+/// See [`Closeness`].
+pub fn closeness(points: Points, labels: &Labels, exec: &Exec) -> Result<Closeness> {
+    let contacts = Contacts::count(points, labels, exec)?;
+    let (slopes, shape) = (contacts.slopes(), contacts.distances.shape());
+    Ok(Closeness {
+        ridge: Array2::from_shape_fn(shape, |(a, b)| contacts.ridge(a, b)),
+        distance: Array2::from_shape_fn(shape, |pair| contacts.distances[pair]),
+        meet: Array2::from_shape_fn(shape, |(a, b)| slopes.hops_to_meet([a, b]).is_some()),
+    })
 }
 
 /// Chooses tubes and windows on a fold's training rows, and counts its other rows in them.
 fn look(
     points: Points,
     fold: &Fold,
+    slopes: &Slopes,
     pairs: &[[usize; 2]],
     with_histograms: bool,
     exec: &Exec,
 ) -> Result<Vec<Option<View>>> {
     let fit = Discriminant::fit(points, fold, exec)?;
-    let slopes = Contacts::count(points, fold, &fit, exec)?.slopes();
     let mut views = vec![None; pairs.len()];
     let judged = |&index: &usize| pairs[index].iter().all(|&cluster| fold.judged[cluster]);
     for batch in (0..pairs.len())
@@ -114,7 +121,7 @@ fn look(
     {
         let work = batch.len() * (points.dims + fold.judged.len()) * points.dims.pow(2);
         let mut tubes = exec.map(batch.iter(), work, |&index| {
-            Tube::new(&fit, pairs[index], &fold.judged, &slopes)
+            Tube::new(&fit, pairs[index], &fold.judged, slopes)
         })?;
         let trained = sweep::histograms(points, &fit, &fold.training, &tubes, exec)?;
         let chosen = exec.map(tubes.iter_mut().zip(&trained), work, |(tube, histogram)| {

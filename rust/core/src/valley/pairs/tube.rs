@@ -4,7 +4,7 @@ use fearless_simd::{f32x16, prelude::*};
 use nalgebra::{DMatrix, DVector};
 
 use super::contacts::Slopes;
-use super::sweep::{BIN_WIDTH, FIRST_EDGE};
+use super::histogram::{BIN_WIDTH, FIRST_EDGE};
 use crate::Result;
 use crate::valley::discriminant::Discriminant;
 use crate::valley::points::{Affine, padded};

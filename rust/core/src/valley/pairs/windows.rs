@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::sweep::{BINS, Histogram};
+use super::histogram::{BINS, Histogram};
 use crate::valley::split::Part;
 
 /// The bins of the first peak, the valley and the second peak.
