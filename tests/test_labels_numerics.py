@@ -120,7 +120,7 @@ def everything(X, labels, **options):
 
 def counts(rng, n, q):
     labels = rng.integers(4, size=n)
-    rates = rng.gamma(0.3, 1, (3, q))[np.minimum(labels, 2)] + 0.05
+    rates = rng.gamma(0.3, 4, (3, q))[np.minimum(labels, 2)] + 0.05
     return rng.poisson(rates).astype(float), labels
 
 
