@@ -70,6 +70,48 @@ def family(name):
     print("\nAbove 5% by more than chance:", *high or ["none"], sep="\n  ")
 
 
+HEADLINES = [
+    ("one Gaussian, 100 × 2, K = 2", "k-means"),
+    ("a far third cluster", "k-means"),
+    ("a far third cluster, in the hold-out too", "k-means"),
+    ("the widest cluster, split", "k-means"),
+    ("30 wide rows against 270", "k-means"),
+    ("lognormal", "ward"),
+    ("multivariate t₅", "average"),
+    ("10 yes/no answers", "ward"),
+    ("yes/no beside 3 Gaussians, K = 3", "complete"),
+    ("a bootstrap resample", "ward"),
+    ("a hold-out of 8 rows", "ward"),
+    ("AR(1), 0.9", "k-means"),
+    ("AR(1), a far third cluster", "k-means"),
+    ("windows of 30, step 1", "k-means"),
+    ("a uniform square", "k-means"),
+    ("lognormal, 150 × 1, K = 3", "average"),
+    ("a far cluster with the opposite correlation", "ward"),
+]
+
+
+def headline():
+    """The manual's short table."""
+    measures = ["joint", "feature", "rest", "missed"]
+
+    def row(design, method):
+        rng = np.random.default_rng(0)
+        found = [errors(rng, design, method, measures) for _ in range(RUNS)]
+        columns = ([run[m] for run in found if m in run] for m in measures)
+        return [design, method, *(f"{100 * np.mean(c):.1f}" if c else "–" for c in columns)]
+
+    header = [
+        "design",
+        "method",
+        "all features",
+        "one feature",
+        "against the rest",
+        "interval misses",
+    ]
+    print_table(header, (row(*case) for case in HEADLINES))
+
+
 def control():
     """Real cells, in which 150 variable genes are permuted within the monocytes."""
     import scanpy
@@ -111,4 +153,7 @@ def control():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pc.ConvergenceWarning)
-    run_parts({name: partial(family, name) for name in FAMILIES} | {"control": control})
+    run_parts(
+        {name: partial(family, name) for name in FAMILIES}
+        | {"headline": headline, "control": control}
+    )

@@ -1,6 +1,6 @@
 """Calibration and power of the k-means tests: the tables and figures of docs/calibration.md.
 
-python benches/power.py [why] [triangle] [features] [dependent] [non_gaussian] [default]
+python benches/power.py [why] [triangle] [features] [dependent] [default]
 """
 
 import argparse
@@ -35,20 +35,6 @@ def triangle_means(side):
 
 def equicorrelated(correlation):
     return (1 - correlation) * np.eye(Q) + correlation
-
-
-def standardised(rng):
-    X = matrix_normal(np.zeros((N, Q)), equicorrelated(0.4), random_state=rng)
-    return (X - X.mean(axis=0)) / X.std(axis=0)
-
-
-NOISES = {
-    "Gaussian": lambda rng: rng.standard_normal((N, Q)),
-    "t, 5 degrees of freedom": lambda rng: rng.standard_t(5, (N, Q)),
-    "log counts, mean 5": lambda rng: np.log1p(rng.poisson(5, (N, Q))),
-    "log counts, mean 0.5": lambda rng: np.log1p(rng.poisson(0.5, (N, Q))),
-    "standardised columns": standardised,
-}
 
 
 def around(centres, sizes=N // K, step=None, row_cov=None):
@@ -240,28 +226,6 @@ def dependent(run):
     print_table(["rows", "δ", *tests], cells)
 
 
-def non_gaussian(run):
-    """No clusters, noise that breaks the model, and the default covariance."""
-
-    def replicate(rng, noise, tested):
-        chosen = cluster(rng, NOISES[noise](rng))
-        return pvalues(*chosen, features=0 if tested == "one feature" else None)
-
-    hypotheses = ["mean vector", "one feature"]
-    table = run(replicate, grid={"noise": NOISES, "tested": hypotheses}, times=2)
-    axes = panels(len(NOISES) - 1, width=2.8)
-    for ax, noise in zip(axes, list(NOISES)[1:], strict=True):
-        select(table, noise=noise, tested=hypotheses[0]).plot_qq(TESTS, ax, by=[]).set_title(noise)
-    one_legend(axes)
-    save(axes, "non_gaussian")
-    rows = (
-        [noise, tested, *(percent(table, test, noise=noise, tested=tested) for test in TESTS)]
-        for tested in hypotheses
-        for noise in NOISES
-    )
-    print_table(["noise", "tested", *TESTS], rows)
-
-
 def default(run):
     """The power of the default covariance, beside that of all rows and the true one."""
 
@@ -294,9 +258,7 @@ def default(run):
 
 
 def main():
-    parts = {
-        part.__name__: part for part in [why, triangle, features, dependent, non_gaussian, default]
-    }
+    parts = {part.__name__: part for part in [why, triangle, features, dependent, default]}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--replicates", type=int, default=2000, help="for each setting, at least")

@@ -163,6 +163,7 @@ def test_ties_in_likert_data_make_no_small_pvalues(conditioning, q, step):
         ("10 yes/no answers", "k-means", "joint feature", 150),
         ("yes/no beside 3 Gaussians, K = 2", "k-means", "joint feature", 150),
         ("yes/no beside 3 Gaussians, K = 3", "ward", "joint rest", 300),
+        ("yes/no beside 3 Gaussians, K = 3", "complete", "FDR", 150),
         ("2 Likert items, 1,000 rows", "ward", "joint", 100),
         ("each row twice", "ward", "joint", 400),
         ("a bootstrap resample", "ward", "joint", 400),

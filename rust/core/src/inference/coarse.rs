@@ -28,6 +28,9 @@ const BUNCH: f64 = 1.75;
 /// The least amplitude of a ripple that matters, and the least in its standard errors.
 const RIPPLE: f64 = 0.1;
 const RIPPLE_ERRORS: f64 = 2.0;
+/// A step this long, as a share of the way between the means, shapes the boundary even if other
+/// columns blur it: linkages follow it row by row.
+const LONG_STEP: f64 = 0.25;
 /// An empty step where one population would have m rows gives a log p of about −m.
 const MARGIN: f64 = 2.0;
 /// The standard errors by which a dip must lie below both clusters.
@@ -172,6 +175,8 @@ impl Along {
     fn ripples(&self, step: f64) -> bool {
         if self.rows_per_step(step) < BUNCH {
             return false;
+        } else if step > LONG_STEP * (self.means[0] - self.means[1]).abs() {
+            return true;
         }
         let middle = self.middle();
         let phases = self
