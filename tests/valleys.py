@@ -170,7 +170,7 @@ def on_bridge(fit, a, b, bins, kin, axis, chosen):
     offset -= (fit.centres[b] - fit.centres[a]) * (axis @ offset)
     outwards, dims = np.linalg.solve(fit.pooled([a, b]), offset), len(offset)
     noise = 1 / len(middle) + (1 / len(left) + 1 / len(right)) / 4
-    if offset @ outwards <= (dims + 4.4 * np.sqrt(dims) + 6) * noise:
+    if offset @ outwards <= 2 * (dims + 4.4 * np.sqrt(dims) + 6) * noise:
         return True
     return fit.Z @ outwards >= np.sort(middle @ outwards)[len(middle) // 4]
 

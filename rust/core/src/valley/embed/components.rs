@@ -21,7 +21,7 @@ const NEGLIGIBLE: f64 = 1e-13;
 /// The sums of products of the sample's columns about their means, never formed.
 pub struct Scatter<'a> {
     pub table: Table<'a>,
-    pub sample: &'a [u32],
+    pub sample: Vec<u32>,
     pub slots: Slots,
     pub means: Array1<f64>,
     pub trace: f64,

@@ -81,20 +81,25 @@ impl Jitter {
             gap = widest_step(&levels, &gaps, (sorted.len() / 100).max(2), step);
         }
         let (count, last) = (sorted.len(), levels.len() - 1);
+        let inner = sorted
+            .get(levels[0].len()..count - levels[last].len())
+            .unwrap_or_default();
         // A floor or a ceiling, such as the zeros of counts, is a spike beside the other values.
-        for (end, next, is_floor) in [
-            (0, last.min(1), true),
-            (last, last.saturating_sub(1), false),
-        ] {
+        for (end, next) in [(0, 1), (last, last.saturating_sub(1))] {
             let pile = levels[end].len();
-            if pile >= (count / 30).max(3) && pile > levels[next].len() {
+            if !inner.is_empty() && pile >= (count / 30).max(3) && pile > levels[next].len() {
                 let distance = |eighths: usize| {
-                    let rank = pile + (count - pile) * eighths / 8;
-                    (sorted[if is_floor { rank } else { count - 1 - rank }] - levels[end][0]).abs()
+                    let rank = inner.len() * eighths / 8;
+                    (inner[if end == 0 {
+                        rank
+                    } else {
+                        inner.len() - 1 - rank
+                    }] - levels[end][0])
+                        .abs()
                 };
                 // It makes a valley only if the other values grow denser away from it.
-                if 2.0 * distance(1) > distance(4) - distance(2) + step {
-                    gap = gap.max((distance(2).powi(2) - 1.01 * step * step).max(0.0).sqrt());
+                if 2.0 * (distance(1) - step) > distance(4) - distance(2) {
+                    gap = gap.max((distance(2).powi(2) - step * step).sqrt());
                 }
             }
         }

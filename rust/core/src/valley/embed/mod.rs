@@ -14,7 +14,7 @@ pub use jitter::Jitter;
 use super::Draw;
 use super::points::padded;
 use super::split::Labels;
-use super::table::{Moments, Reader, Slots, Table, group_sums};
+use super::table::{Extract, Moments, Reader, Slots, Table, group_sums};
 use crate::compute::exec::Exec;
 use crate::compute::random::uniform_at;
 use crate::{Error, Result};
@@ -67,10 +67,10 @@ pub struct Embedding {
 
 impl Embedding {
     /// Learns from the `sample` of rows, using only `allowed` columns.
-    pub fn fit<'a>(
-        table: Table<'a>,
+    pub fn fit(
+        table: Table,
         origin: &[f64],
-        sample: &'a [u32],
+        sample: &[u32],
         allowed: Option<&[u32]>,
         labels: &Labels,
         exec: &Exec,
@@ -110,10 +110,31 @@ impl Embedding {
             Self::of_columns(table, sample, columns, spread)?
         } else {
             let mean = |&j: &u32| origin[j as usize] + moments.means[[0, j as usize]];
+            let (slots, nonzero) = (
+                Slots::new(&columns, origin.len()),
+                moments.nonzero(sums.view()),
+            );
+            let entries = columns
+                .iter()
+                .map(|&j| nonzero[[0, j as usize]])
+                .sum::<f64>() as usize;
+            // A copy spares every step the entries that it would drop, if those are most of them.
+            let is_small = 3 * entries < table.work(sample.len(), 1);
+            let copy = is_small
+                .then(|| Extract::new(table, sample, &slots))
+                .transpose()?;
             let scatter = components::Scatter {
-                table,
-                sample,
-                slots: Slots::new(&columns, origin.len()),
+                table: copy.as_ref().map_or(table.reborrow(), Extract::table),
+                sample: if is_small {
+                    (0..sample.len() as u32).collect()
+                } else {
+                    sample.to_vec()
+                },
+                slots: if is_small {
+                    Slots::all(columns.len())
+                } else {
+                    slots
+                },
                 means: columns.iter().map(mean).collect(),
                 trace: columns
                     .iter()

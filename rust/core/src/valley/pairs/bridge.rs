@@ -67,8 +67,8 @@ pub fn wall(
     offset -= step * tube.axis.dot(&offset);
     let outwards = fit.pooled(&tube.pair)?.solve(&offset);
     let dims = points.dims as f64;
-    // About the 99.9% point of χ², which the offset of a straight bridge would follow.
-    let by_chance = dims + 4.4 * dims.sqrt() + 6.0;
+    // Twice the 99.9% point of χ², or near it, which a straight bridge's offset would follow.
+    let by_chance = 2.0 * (dims + 4.4 * dims.sqrt() + 6.0);
     let noise = members.each_ref().map(|rows| (rows.len() as f64).recip());
     if offset.dot(&outwards) <= by_chance * (noise[1] + 0.25 * (noise[0] + noise[2])) {
         return Ok(None);
