@@ -1,10 +1,8 @@
 """The time and memory of `from_labels`, beside one scikit-learn k-means fit.
 
-python benches/valley.py [main] [sweep] [memory] [disk]
+python benches/valley.py [main] [sweep] [memory]
 """
 
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -127,61 +125,5 @@ def memory() -> None:
     print_table(header, (row(*case) for case in inputs.items()))
 
 
-def print_disk_run(path: str, workers: int) -> None:
-    """Find markers in a file: on a local cluster, or with no workers from a backed AnnData."""
-    import anndata
-
-    if not workers:
-        start = time.perf_counter()
-        pc.find_markers(anndata.read_h5ad(path, backed="r"), "cluster")
-        print(time.perf_counter() - start, peak_bytes())
-        return
-    import h5py
-    from dask.distributed import Client
-
-    with (
-        Client(n_workers=workers, threads_per_worker=1, dashboard_address=None) as client,
-        h5py.File(path) as file,
-    ):
-        X = anndata.experimental.read_elem_lazy(file["X"], chunks=(10_000, -1))
-        adata = anndata.AnnData(X, obs=anndata.io.read_elem(file["obs"]))
-        # The workers import their libraries on first use.
-        client.run(exec, "import anndata, postclust")
-        start = time.perf_counter()
-        pc.find_markers(adata, "cluster")
-        seconds = time.perf_counter() - start
-        print(seconds, peak_bytes() + sum(client.run(peak_bytes).values()))
-
-
-def disk() -> None:
-    import anndata
-    import h5py
-    import pandas as pd
-
-    blocks, size = 20, 100_000
-    with tempfile.TemporaryDirectory() as folder:
-        path, labels = f"{folder}/cells.h5ad", []
-        with h5py.File(path, "w") as file:
-            for block in range(blocks):
-                X, found = cells(size, 14_000, 10, 500, block)
-                labels.append(found)
-                if block:
-                    anndata.io.sparse_dataset(file["X"]).append(X)
-                else:
-                    anndata.io.write_elem(file, "X", X, dataset_kwargs={"indptr_dtype": "int64"})
-            obs = pd.DataFrame({"cluster": pd.Categorical(np.concatenate(labels))})
-            anndata.io.write_elem(file, "obs", obs.rename(index=str))
-            anndata.io.write_elem(file, "var", pd.DataFrame(index=map(str, range(14_000))))
-
-        def row(name: str, workers: int) -> list[str]:
-            printed = output_of(f"from valley import *; print_disk_run({path!r}, {workers})")
-            seconds, peak = map(float, printed.split()[-2:])
-            return [name, duration(seconds), f"{peak / 1e9:.2f}"]
-
-        cases = [("backed, two threads", 0), ("one Dask worker", 1), ("two Dask workers", 2)]
-        header = ["2,000,000 × 14,000, 8 GB on disk", "time", "GB, all processes"]
-        print_table(header, (row(*case) for case in cases))
-
-
 if __name__ == "__main__":
-    run_parts({part.__name__: part for part in [main, sweep, memory, disk]})
+    run_parts({part.__name__: part for part in [main, sweep, memory]})

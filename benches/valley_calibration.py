@@ -71,7 +71,16 @@ def power() -> None:
 
         return [f"{small} and {large} rows, {distance} apart, q = {q}", rate(200, trial)]
 
+    def side_by_side(rng: Generator) -> bool:
+        X, labels = rng.normal(size=(300, 10)) + 3 * rng.normal(size=(300, 1)), np.arange(300) < 150
+        X[labels, 0] += 5
+        return pc.from_labels(X, labels).test(False, True).pvalue < 0.05
+
     def rows() -> Iterator[list[str]]:
+        yield [
+            "150 and 150 rows, 5 apart in one of 10 features correlated 0.9",
+            rate(200, side_by_side),
+        ]
         for case in [(150, 4, 500), (600, 4, 200), (1500, 4, 100), (6000, 3, 100)]:
             yield three(*case)
         for case in [(15, 15, 6, 2), (15, 300, 7, 10), (20, 20, 8, 100), (30, 300, 6, 30)]:
@@ -119,11 +128,9 @@ def features() -> None:
 
 def merging() -> None:
     def row(name: str, runs: int, draw: Any, method: Method, expected: int) -> list[str]:
-        def trial(rng: Generator) -> bool:
-            X = draw(rng)
-            return len(pc.from_labels(X, method(X)).merge().groups_) == expected
-
-        return [name, rate(runs, trial), str(runs)]
+        inputs = (draw(np.random.default_rng(run)) for run in range(runs))
+        found = np.array([len(pc.from_labels(X, method(X)).merge().groups_) for X in inputs])
+        return [name, str(runs), *(f"{100 * np.mean(found == k):.0f}" for k in (expected, 1))]
 
     def square(rng: Generator) -> Floats:
         return rng.random((1000, 2))
@@ -136,7 +143,9 @@ def merging() -> None:
         ("three, 5 apart, n = 1,500, K = 8", 150, lambda rng: triangle(rng, 1500, 5), kmeans(8), 3),
         ("three, 3 apart, n = 6,000, K = 6", 60, lambda rng: triangle(rng, 6000, 3), kmeans(6), 3),
     ]
-    print_table(["design", "% with the true number", "runs"], (row(*case) for case in cases))
+    print_table(
+        ["design", "runs", "% with the true number", "% with one"], (row(*case) for case in cases)
+    )
 
 
 def public() -> None:
