@@ -67,11 +67,10 @@ def speed(n: int | None = None, q: int | None = None) -> None:
                 X = gaussian_clusters(size, width, 3)
                 for method in METHODS:
                     ours, theirs = compare(X, method)
-                    target = 0.5 if method in LINEAR_MEMORY else 1.5
-                    times = [duration(ours), duration(theirs), f"{ours / theirs:.2f}", target]
+                    times = [duration(ours), duration(theirs), f"{ours / theirs:.2f}"]
                     yield [f"{size:,} × {width}", name(method), *times]
 
-    print_table(["n × q", "linkage", "fit + test", "fastcluster", "ratio", "target"], rows())
+    print_table(["n × q", "linkage", "fit + test", "fastcluster", "ratio"], rows())
 
 
 def table(n: int = 2_000) -> None:

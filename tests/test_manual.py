@@ -36,10 +36,12 @@ def test_example(path, capsys, monkeypatch):
 
 def test_penguins_example_shows_what_it_says(capsys):
     runpy.run_path(str(ROOT / "examples" / "penguins.py"))
-    rows = re.findall(r"\d vs \d +(\S+) +(\S+)", capsys.readouterr().out)
-    naive, selective = ([float(p) for p in column] for column in zip(*rows, strict=True))
+    rows = re.findall(r"\d vs \d +(\S+) +(\S+) +(\S+)", capsys.readouterr().out)
+    naive, selective, valley = ([float(p) for p in column] for column in zip(*rows, strict=True))
     assert max(naive) < 1e-3
     assert min(selective[:3]) > 0.05 > min(selective[3:])
+    assert min(valley[:3]) > 0.05
+    assert sorted(valley[3:])[1] < 1e-20
 
 
 @pytest.mark.parametrize(

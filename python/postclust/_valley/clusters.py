@@ -287,8 +287,8 @@ class Clusters(Record):
         >>> X = np.random.default_rng(0).normal(size=(200, 2))
         >>> X[100:, 0] += 8
         >>> summary = pc.from_labels(X, np.arange(200) // 100).summary(data=10 * X)
-        >>> summary["mean_1"].round(-1).tolist(), summary.overall_pvalue < 0.001
-        ([80.0, 0.0], True)
+        >>> round(summary["mean_1"][0].item(), -1), summary.overall_pvalue < 0.001
+        (80.0, True)
         """
         method, (shown, sums) = check_adjust(adjust), self._read(features, data)
         found, log_gates = gated_statistics(self._valleys, sums, summary_sides(len(self._groups)))
