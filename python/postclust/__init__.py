@@ -10,9 +10,9 @@ from ._clustering.kmeans import KMeans
 from ._core import __version__
 from ._covariance.features import CovarianceEstimate, estimate_covariance, split_sample
 from ._covariance.rows import AR1, CompoundSymmetry, OverlappingWindows
-from ._inference.fitted import InferenceTable
 from ._inference.result import ConfidenceInterval, Result
 from ._inference.summary import Summary
+from ._inference.table import InferenceTable
 from ._table import Table
 from ._valley.clusters import Clusters, from_labels
 from ._valley.result import ValleyResult

@@ -12,8 +12,8 @@ from .._clustering.kmeans import KMeans
 from .._clustering.testable import Testable
 from .._extras import require
 from .._inference.adjust import check_adjust
-from .._inference.fitted import InferenceTable
 from .._inference.hypotheses import Features
+from .._inference.table import InferenceTable
 from .._input.arguments import check_real
 from .._input.arrays import listed
 from .._valley.clusters import from_labels

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._extras import require
-from .._inference.fitted import InferenceTable
+from .._inference.table import InferenceTable
 from .._input.arrays import Floats
 from .read import Expression
 

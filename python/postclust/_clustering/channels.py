@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._inference.fitted import _column
+from .._inference.table import column_of
 from .._input.arrays import Floats
 from .._table import Table
 
@@ -95,7 +95,7 @@ def by_channel(
     columns = {name: tests[name] for name in ("cluster_a", "cluster_b")}
     if like.ndim == 4:
         columns["position"] = position
-    channels = _column(names)
+    channels = column_of(names)
     columns |= {
         "channel_a": channels[first[place]],
         "channel_b": channels[second[place]],

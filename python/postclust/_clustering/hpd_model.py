@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._inference.fitted import Fitted, InferenceTable
+from .._inference.fitted import Fitted
 from .._inference.hypotheses import Label
 from .._inference.request import Options
 from .._inference.result import Result
+from .._inference.table import InferenceTable
 from .._input.arguments import check_integer, check_real, check_size
 from .._input.matrices import Matrices, as_subjects, check_metric, coordinate_names, matched
 from .runs import Init, Runs, check_init, check_runs

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._inference.adjust import check_adjust
-from .._inference.fitted import Fitted, InferenceTable
+from .._inference.fitted import Fitted
 from .._inference.hypotheses import Features, Side, as_features, as_label, as_pairs, comparisons
 from .._inference.request import Options
 from .._inference.result import Result
 from .._inference.summary import Summary, summarise, summary_sides
+from .._inference.table import InferenceTable
 from .._input.arrays import Floats
 from .estimator import Estimator
 
@@ -71,9 +72,10 @@ class Testable(Estimator):
             What must come out the same: the labels, or every step of k-means. "path" is the R
             packages' test, and has far less power.
         rtol : float, default 1e-3
-            The search stops once its bounds on the p-value agree this closely; 0 explores the
-            whole line. The upper bound is reported, so the p-value is valid for any `rtol`. Where
-            the set is estimated, the search stops once `stderr` is this share of the p-value.
+            The search stops once its bounds on the p-value agree this closely, or below 1e-10 their
+            logarithms. 0 explores the whole line, with no comb. The upper bound is reported, so the
+            p-value is valid for any `rtol`. Where the set is estimated, the search stops once
+            `stderr` is this share of the p-value.
         budget : int, optional
             The most work for one test, in re-clusterings of all rows. A result that used it up
             says so in its `note`. Where the set is estimated, it is 200 by default.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,53 +13,14 @@ from .._covariance.kept import Covariances
 from .._input.arguments import check_choice, check_real, check_size
 from .._input.arrays import Names
 from .._progress import Progress
-from .._table import Table
 from .adjust import METHODS, adjusted
 from .hypotheses import Label, as_features, as_label, as_sides
 from .request import Options, Request
 from .result import Outcome, Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .table import InferenceTable, column_of
 
 # A result keeps no fit, so its set is explored at once for the intervals it may be asked for.
 _PREPARED_LEVELS = (0.95, 0.999)
-
-
-class InferenceTable(Table):
-    """One row for each test of `test_pairs` or `test_features`."""
-
-    def plot_pairs(self, ax: Axes | None = None, *, column: str = "adjusted_pvalue") -> Axes:
-        """Draw a heat map of a p-value `column`, for a table with one row for each pair.
-
-        Examples
-        --------
-        >>> import numpy as np, postclust as pc
-        >>> X = np.random.default_rng(0).normal(size=(90, 2))
-        >>> pc.KMeans(3).fit(X).test_pairs().plot_pairs().get_title()
-        'adjusted_pvalue'
-        """
-        from .._plots.tables import draw_pairs
-
-        return draw_pairs(self, ax, column)
-
-    def plot_features(self, ax: Axes | None = None, *, top: int = 20, alpha: float = 0.05) -> Axes:
-        """Draw a forest plot of the `top` rows by p-value, from `test_features` with intervals.
-
-        A point is filled if its adjusted p-value is at most `alpha`. An arrow marks an interval
-        that goes on past the edge.
-
-        Examples
-        --------
-        >>> import numpy as np, postclust as pc
-        >>> X = np.random.default_rng(0).normal(size=(90, 4))
-        >>> table = pc.KMeans(2).fit(X).test_features(confidence_level=0.95)
-        >>> len(table.plot_features(top=3).get_yticks())
-        3
-        """
-        from .._plots.tables import draw_features
-
-        return draw_features(self, ax, top, alpha)
 
 
 class Fitted:
@@ -131,11 +92,11 @@ class Fitted:
         found = {name: grid.ravel() for name, grid in grids.items()}
 
         columns = {
-            name: np.repeat(_column([pair[side] for pair in pairs]), per_pair)
+            name: np.repeat(column_of([pair[side] for pair in pairs]), per_pair)
             for side, name in enumerate(["cluster_a", "cluster_b"])
         }
         if separately:
-            columns["feature"] = np.tile(_column(self._shown(positions)), len(pairs))
+            columns["feature"] = np.tile(column_of(self._shown(positions)), len(pairs))
             columns["difference"] = found["difference"]
         pvalue = np.exp(found["log_pvalue"])
         columns |= {
@@ -154,8 +115,3 @@ class Fitted:
 
     def _shown(self, positions: Sequence[int]) -> Sequence[Hashable]:
         return positions if self.names is None else [self.names[j] for j in positions]
-
-
-def _column(values: Sequence[object]) -> NDArray[Any]:
-    """Integers as integers, and anything else, tuples included, as objects."""
-    return np.fromiter(values, np.intp if all(type(v) is int for v in values) else object)

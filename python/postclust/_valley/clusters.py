@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._inference.adjust import adjusted, check_adjust
-from .._inference.fitted import InferenceTable, _column
 from .._inference.hypotheses import ClusterNames, Features, as_features, as_pairs
 from .._inference.summary import Summary, summarise, summary_sides
+from .._inference.table import InferenceTable, column_of
 from .._input.arguments import RandomState, check_real, check_seed, check_threads
 from .._input.arrays import listed
 from .._input.labels import read_labels, renumber
@@ -136,7 +136,7 @@ class Clusters(Record):
     def labels_(self) -> NDArray[Any]:
         """Each row's cluster. Noise is -1 among integers, and otherwise None."""
         noise = -1 if all(type(name) is int for name in self._groups) else None
-        return _column([*self._groups, noise])[self._valleys.labelling.codes]
+        return column_of([*self._groups, noise])[self._valleys.labelling.codes]
 
     def test(self, a: Any, b: Any) -> ValleyResult:
         """Test whether the density of rows has a valley between two clusters.

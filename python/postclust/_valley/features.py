@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._inference.adjust import adjusted
-from .._inference.fitted import InferenceTable, _column
 from .._inference.hypotheses import ClusterNames, Clusters, Label
+from .._inference.table import InferenceTable, column_of
 from .._input.arguments import check_size
 from .._input.arrays import Floats
 from .notes import CONSTANT, describe
@@ -56,7 +56,7 @@ def feature_table(
     return InferenceTable(
         side_columns(names, labels, count)
         | {
-            "feature": np.tile(_column(features.names), len(labels)),
+            "feature": np.tile(column_of(features.names), len(labels)),
             "difference": found["difference"],
             "statistic": found["statistic"],
             "pvalue": np.maximum(own, gates.repeat(count)),
@@ -74,6 +74,6 @@ def side_columns(
 ) -> dict[str, NDArray[np.generic]]:
     """The columns cluster_a and cluster_b."""
     return {
-        column: _column([names.shown(both[side]) for both in labels]).repeat(repeats)
+        column: column_of([names.shown(both[side]) for both in labels]).repeat(repeats)
         for side, column in enumerate(["cluster_a", "cluster_b"])
     }
