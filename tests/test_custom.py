@@ -318,7 +318,10 @@ def test_bad_options_are_named():
 
 
 @pytest.mark.parametrize("cause", [ZeroDivisionError("mine"), signal.SIGINT])
-def test_exceptions_and_ctrl_c_pass_through_and_leave_the_fit_usable(cause):
+def test_exceptions_and_ctrl_c_pass_through_and_leave_the_fit_usable(cause, request):
+    # A shell starts background jobs with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     calls, failing_call = [], 15
 
     def method(matrix):

@@ -32,6 +32,7 @@ POPULATIONS = {
     "whole years": lambda rng: rng.integers(20, 60, (6000, 1)),
     "log counts": lambda rng: np.log1p(rng.poisson(1.0, (1500, 2))),
     "zero-inflated": lambda rng: rng.lognormal(1, 0.5, (1500, 2)) * (rng.random((1500, 2)) < 0.5),
+    "inflated counts": lambda rng: rng.poisson(5, (6000, 2)) * (rng.random((6000, 2)) < 0.5),
     "censored": lambda rng: np.maximum(rng.normal(size=(6000, 1)), -1),
     "half circle": lambda rng: arc(rng, 2000),
 }

@@ -57,7 +57,7 @@ class Training:
             rows, noise = weights @ counts, weights**2 @ counts
             start = max(rows[0], weights[0] * max(len(self.rows[a]) / 4, 5))
             by_chance = start - rows[1:] < 2.5 * np.sqrt(noise[0] + noise[1:])
-            climbs[a, b] = all(rows[1:] > start * np.where(by_chance, 0.55, 0.8))
+            climbs[a, b] = all(rows[1:] > start * np.where(by_chance, 0.35, 0.8))
         return shortest_path(climbs, unweighted=True)
 
 

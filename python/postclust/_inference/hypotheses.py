@@ -143,7 +143,9 @@ def as_features(features: Any, n_features: int, names: Names) -> list[int]:
         items = np.flatnonzero(np.array(items)[order or slice(None)]).tolist()
         by_position = True
     by_name: dict[Hashable, int] = {}
-    if not by_position:
+    # A name matters only to text, or to an integer where columns are named by integers.
+    has_text = not all(type(item) is int for item in items)
+    if not by_position and (has_text or not set(items).isdisjoint(names or ())):
         for position, name in enumerate(names or ()):
             by_name[name] = -1 if name in by_name else position
     positions = [_position(item, n_features, by_name) for item in items]
@@ -160,7 +162,7 @@ def _check_count(n_clusters: int) -> None:
 
 
 def _position(item: Any, n_features: int, by_name: dict[Hashable, int]) -> int:
-    if isinstance(item, Integral) and not isinstance(item, bool):
+    if type(item) is int or (isinstance(item, Integral) and not isinstance(item, bool)):
         if by_name.get(int(item), int(item)) != item and 0 <= int(item) < n_features:
             raise ValueError(
                 f"features has {item}, which is ambiguous: it is both a position and the name of "

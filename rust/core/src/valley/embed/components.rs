@@ -15,6 +15,8 @@ use crate::{Result, vectorized};
 /// Components that stand out settle in this many steps, and the others need not.
 const STEPS: usize = 5;
 const MAX_TASKS: usize = 8;
+/// Each task keeps a product of its own, which this many values of the table pay for.
+const MIN_TASK_VALUES: usize = 1 << 17;
 /// A direction with less than this share of its length left is taken to be rounding.
 const NEGLIGIBLE: f64 = 1e-13;
 
@@ -40,8 +42,8 @@ impl Scatter<'_> {
         let draw = |(slot, index)| uniform_at(seed, slot * width + index) - 0.5;
         let mut basis = Array2::from_shape_fn((columns.len(), width), draw);
         let mut image = self.times(&basis, exec)?;
-        for _ in 1..STEPS {
-            basis = orthonormal(&image);
+        for step in 1..STEPS {
+            basis = orthonormal(&image, 1 + usize::from(step + 1 == STEPS));
             image = self.times(&basis, exec)?;
         }
         let small = basis.t().dot(&image) / self.trace.max(f64::MIN_POSITIVE);
@@ -53,7 +55,7 @@ impl Scatter<'_> {
             Array2::from_shape_fn((width, dims), |(i, j)| eigen.eigenvectors[(i, order[j])]);
         let shares: Vec<f64> = order.iter().map(|&i| eigen.eigenvalues[i]).collect();
 
-        let directions = orthonormal(&image.dot(&rotation));
+        let directions = orthonormal(&image.dot(&rotation), 2);
         let mut loadings = Array2::zeros(basis.dim());
         for (index, &share) in shares
             .iter()
@@ -82,9 +84,12 @@ impl Scatter<'_> {
     fn times(&self, basis: &Array2<f64>, exec: &Exec) -> Result<Array2<f64>> {
         let (width, centre) = (basis.ncols(), self.means.dot(basis).to_vec());
         let loadings = basis.as_slice().expect("a standard layout");
-        let tasks = self
-            .sample
-            .chunks(self.sample.len().div_ceil(MAX_TASKS).max(128));
+        let tasks = self.sample.chunks(
+            self.sample
+                .len()
+                .div_ceil(MAX_TASKS)
+                .max(MIN_TASK_VALUES / self.table.work(1, 1)),
+        );
         let parts = exec.map(tasks, self.table.work(self.sample.len(), width), |rows| {
             let (mut reader, mut image) = (Reader::new(self.table), Array2::zeros(basis.dim()));
             let (mut point, mut total) = (Array1::zeros(width), Array1::<f64>::zeros(width));
@@ -102,27 +107,28 @@ impl Scatter<'_> {
                 );
                 total += &point;
             }
-            for (mut row, &mean) in image.axis_iter_mut(Axis(0)).zip(&self.means) {
-                row.scaled_add(-mean, &total);
-            }
-            Ok(image)
+            Ok((image, total))
         })?;
-        Ok(parts
+        let sum = parts
             .into_iter()
-            .reduce(|total, part| total + part)
-            .expect("there are rows"))
+            .reduce(|sum, part| (sum.0 + part.0, sum.1 + part.1));
+        let (mut image, total) = sum.expect("there are rows");
+        for (mut row, &mean) in image.axis_iter_mut(Axis(0)).zip(&self.means) {
+            row.scaled_add(-mean, &total);
+        }
+        Ok(image)
     }
 }
 
-/// Gram-Schmidt on the columns. One that depends on those before it becomes zero.
-fn orthonormal(matrix: &Array2<f64>) -> Array2<f64> {
+/// Gram-Schmidt on the columns. One that depends on those before it becomes zero. A second
+/// round removes the rounding of the first, which only the last steps need.
+fn orthonormal(matrix: &Array2<f64>, rounds: usize) -> Array2<f64> {
     let mut vectors: Vec<Vec<f64>> = matrix.columns().into_iter().map(|c| c.to_vec()).collect();
     vectorized!(simd => for index in 0..vectors.len() {
         let (done, rest) = vectors.split_at_mut(index);
         let vector = &mut rest[0];
         let before = kernels::dot(simd, vector, vector).sqrt();
-        // Twice, since the first round leaves its own rounding behind.
-        for other in done.iter().chain(done.iter()) {
+        for other in (0..rounds).flat_map(|_| done.iter()) {
             let overlap = kernels::dot(simd, vector, other);
             kernels::add_scaled(simd, vector, other, -overlap);
         }

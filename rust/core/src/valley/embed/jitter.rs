@@ -9,6 +9,8 @@ use crate::valley::table::{Reader, Table};
 /// Only the columns that weigh most in the coordinates can show their gaps there.
 const MAX_COLUMNS: usize = 64;
 const MAX_ROWS: usize = 2000;
+/// A column with no ties in this many rows has no gaps or piles to speak of.
+const GLANCE_ROWS: usize = 200;
 /// Two spikes have one peak once blurred by a standard deviation of half their distance.
 const BLUR_PER_GAP: f64 = 0.55;
 
@@ -40,8 +42,17 @@ pub fn find(
     slots.sort_by(|&i, &j| weights[j].total_cmp(&weights[i]));
     slots.truncate(MAX_COLUMNS);
     slots.sort_unstable();
-    let columns: Vec<u32> = slots.iter().map(|&slot| embedding.columns[slot]).collect();
-    let values = sorted_columns(table, sample, MAX_ROWS, &columns)?;
+    let sorted = |slots: &[usize], most: usize| {
+        let columns: Vec<u32> = slots.iter().map(|&slot| embedding.columns[slot]).collect();
+        sorted_columns(table, sample, most * slots.len().min(1), &columns)
+    };
+    let mut glance = sorted(&slots, GLANCE_ROWS)?.into_iter();
+    slots.retain(|_| {
+        glance
+            .next()
+            .is_some_and(|values| !values.is_sorted_by(|a, b| a < b))
+    });
+    let values = sorted(&slots, MAX_ROWS)?;
     let all = slots
         .iter()
         .zip(values)
@@ -98,7 +109,7 @@ impl Jitter {
                         .abs()
                 };
                 // It makes a valley only if the other values grow denser away from it.
-                if 2.0 * (distance(1) - step) > distance(4) - distance(2) {
+                if 2.0 * distance(1) > distance(4) - distance(2) + step {
                     gap = gap.max((distance(2).powi(2) - step * step).sqrt());
                 }
             }

@@ -13,7 +13,7 @@ use crate::{Result, vectorized};
 /// A path is level if it keeps this share of its first density: a bend alone costs some.
 const LEVEL: f64 = 0.8;
 /// It need keep only this share, if its fall is within so many standard errors.
-const NOISY_LEVEL: f64 = 0.55;
+const NOISY_LEVEL: f64 = 0.35;
 const CLEAR_FALL: f64 = 2.5;
 /// A path that starts from fewer rows than this is judged as if from this many.
 const MIN_ROWS: f64 = 5.0;
