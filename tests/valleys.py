@@ -55,7 +55,7 @@ class Training:
             near = [np.abs(along[self.rows[k], None] - [0, 0.5, 1]) < 1 / 6 for k in (a, b)]
             counts = np.array([own.sum(0) for own in near])
             rows, noise = weights @ counts, weights**2 @ counts
-            start = max(rows[0], weights[0] * max(len(self.rows[a]) / 4, 5))
+            start = max(rows[0], weights[0] * max(len(self.rows[a]) / 4, 10))
             by_chance = start - rows[1:] < 2.5 * np.sqrt(noise[0] + noise[1:])
             climbs[a, b] = all(rows[1:] > start * np.where(by_chance, 0.35, 0.8))
         return shortest_path(climbs, unweighted=True)

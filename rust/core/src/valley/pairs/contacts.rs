@@ -16,7 +16,7 @@ const LEVEL: f64 = 0.8;
 const NOISY_LEVEL: f64 = 0.35;
 const CLEAR_FALL: f64 = 2.5;
 /// A path that starts from fewer rows than this is judged as if from this many.
-const MIN_ROWS: f64 = 5.0;
+const MIN_ROWS: f64 = 10.0;
 
 /// For each two clusters, the first one's rows near its own centre, halfway, and near the other's.
 pub struct Contacts {
