@@ -76,7 +76,12 @@ HEADLINES = [
     ("a far third cluster, in the hold-out too", "k-means"),
     ("the widest cluster, split", "k-means"),
     ("30 wide rows against 270", "k-means"),
+    ("opposite correlations", "ward"),
+    ("opposite correlations, 6 columns, K = 6", "average"),
+    ("cut in two, beside quiet populations", "k-means"),
     ("lognormal", "ward"),
+    ("lognormal, 150 × 1, K = 3", "average"),
+    ("exponential, 150 × 1, K = 4", "complete"),
     ("multivariate t₅", "average"),
     ("10 yes/no answers", "ward"),
     ("yes/no beside 3 Gaussians, K = 3", "complete"),
@@ -86,8 +91,6 @@ HEADLINES = [
     ("AR(1), a far third cluster", "k-means"),
     ("windows of 30, step 1", "k-means"),
     ("a uniform square", "k-means"),
-    ("lognormal, 150 × 1, K = 3", "average"),
-    ("a far cluster with the opposite correlation", "ward"),
 ]
 
 

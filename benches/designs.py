@@ -69,10 +69,25 @@ def far_cluster_few_rows(rng):
     return Case(gaussian(rng, 45, 24, 0.5), means)
 
 
-def other_correlation(rng):
-    noise = gaussian(rng, 300, 2, 0.8)
-    noise[100:, 1] *= -1
-    return Case(noise, moved(300, 2, (slice(100, 300), [25, 0])), 4, focus=slice(100))
+def two_populations(rng, q=2, correlations=(0.8, -0.8), n_clusters=4, row_cov=None):
+    """Both are cut up. A negative correlation holds between odd and even columns."""
+    noise = np.vstack(
+        [gaussian(rng, n, q, abs(r)) for n, r in zip((100, 200), correlations, strict=True)]
+    )
+    noise[100:, 1::2] *= np.copysign(1, correlations[1])
+    if row_cov is not None:
+        noise = row_cov.colour(noise)
+    means = np.zeros((300, q))
+    means[100:, -1] = 25
+    return Case(noise, means, n_clusters, range(q - 1), row_cov=row_cov)
+
+
+def cut_beside_quiet(rng, n_clusters=4):
+    """A wide population is cut up, beside two narrow ones."""
+    noise = gaussian(rng, 700, 3, 0.4) * np.repeat([1.2, 0.3, 0.1], [100, 100, 500])[:, None]
+    means = np.zeros((700, 3))
+    means[:, -1] = np.repeat([0, 30, -30], [100, 100, 500])
+    return Case(noise, means, n_clusters, range(2))
 
 
 def widest_split(rng, row_cov=None):
@@ -157,6 +172,16 @@ FAMILIES: dict[str, dict[str, Design]] = {
         "a feature correlated with a real split": correlated_split,
         "a triangle of side 4": lambda rng: Case(gaussian(rng, 150, 4), triangle(150, 4, 4)),
     },
+    "populations": {
+        "opposite correlations": two_populations,
+        "opposite correlations, 6 columns, K = 6": partial(two_populations, q=6, n_clusters=6),
+        "one population correlated": partial(
+            two_populations, q=6, correlations=(0.6, 0), n_clusters=3
+        ),
+        "opposite correlations, AR(1)": partial(two_populations, row_cov=pc.AR1(0.5)),
+        "cut in two, beside quiet populations": cut_beside_quiet,
+        "cut in three, beside quiet populations": partial(cut_beside_quiet, n_clusters=5),
+    },
     "tails": {
         "rare genes": rare_genes,
         "one value of 50": one_outlier,
@@ -164,6 +189,17 @@ FAMILIES: dict[str, dict[str, Design]] = {
         "lognormal, 1,000 × 1, K = 2": lambda rng: Case(
             rng.lognormal(size=(1000, 1)), n_clusters=2
         ),
+        "lognormal, 150 × 1, K = 3": lambda rng: Case(rng.lognormal(size=(150, 1))),
+        "lognormal, 2,500 × 1, K = 4": lambda rng: Case(
+            rng.lognormal(size=(2500, 1)), n_clusters=4
+        ),
+        "exponential, 150 × 1, K = 4": lambda rng: Case(
+            rng.exponential(size=(150, 1)), n_clusters=4
+        ),
+        "exponential, 150 × 2, K = 5": lambda rng: Case(
+            rng.exponential(size=(150, 2)), n_clusters=5
+        ),
+        "gamma, 150 × 1, K = 3": lambda rng: Case(rng.gamma(3, size=(150, 1))),
         "exponential": lambda rng: Case(rng.exponential(size=(150, 4))),
         "t₃": lambda rng: Case(rng.standard_t(3, (150, 4))),
         "multivariate t₅": multivariate_t,
@@ -203,8 +239,6 @@ FAMILIES: dict[str, dict[str, Design]] = {
         "windows of 30, step 8": partial(windows, step=8, n=150),
     },
     "limits": {
-        "a far cluster with the opposite correlation": other_correlation,
-        "lognormal, 150 × 1, K = 3": lambda rng: Case(rng.lognormal(size=(150, 1))),
         "a uniform square": lambda rng: Case(rng.random((150, 2)), n_clusters=2),
         "a uniform cube, 4 columns": lambda rng: Case(rng.random((150, 4))),
     },

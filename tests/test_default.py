@@ -13,19 +13,50 @@ import postclust as pc
 from postclust._covariance import compared, core
 
 
+def spanning_tree(X, labels, clusters):
+    """Each edge, from the root outwards, with its ratio of scatter between to scatter within."""
+    means = {k: X[labels == k].mean(axis=0) for k in clusters}
+    tree = minimum_spanning_tree(cdist(*[list(means.values())] * 2))
+    order, parents = breadth_first_order(tree, 0, False)
+    for parent, child in zip(clusters[parents[order[1:]]], clusters[order[1:]], strict=True):
+        edge = means[child] - means[parent]
+        a, b = (X[labels == k] @ edge for k in (child, parent))
+        within = len(a) * a.var() + len(b) * b.var()
+        yield parent, child, edge, np.r_[a, b].var() * (len(a) + len(b)) / max(within, 1e-99) - 1
+
+
 def drawn_together(X, labels, pool):
     """The data, with no gap in the pool's spanning tree wider than a cut could make it."""
-    means = np.array([X[labels == k].mean(axis=0) for k in pool])
-    order, parents = breadth_first_order(minimum_spanning_tree(cdist(means, means)), 0, False)
-    places, moved = means.copy(), X.copy()
-    for child in order[1:]:
-        edge = means[child] - means[parents[child]]
-        a, b = (X[labels == pool[k]] @ edge for k in (child, parents[child]))
-        within = len(a) * a.var() + len(b) * b.var()
-        between = np.r_[a, b].var() * (len(a) + len(b)) - within
-        places[child] = places[parents[child]] + edge * np.sqrt(min(1, 3 * within / between))
-        moved[labels == pool[child]] += places[child] - means[child]
+    moved = X.copy()
+    for parent, child, edge, ratio in spanning_tree(X, labels, pool):
+        place = moved[labels == parent].mean(axis=0) + edge * np.sqrt(min(1, 3 / ratio))
+        moved[labels == child] += place - X[labels == child].mean(axis=0)
     return moved
+
+
+def cut_populations(X, labels, contrast):
+    """The rows of each population that a contrast pulls apart, unless they are those compared."""
+    homes = labels.copy()
+    for parent, child, _, ratio in spanning_tree(X, labels, np.unique(labels)):
+        if ratio <= 4:
+            homes[labels == child] = homes[labels == parent][0]
+    populations = [homes == home for home in np.unique(homes)]
+    return [P for P in populations if np.ptp(contrast[P]) and np.any(P != (contrast != 0))]
+
+
+def bend(X, labels, contrast, cov, w, level, scale):
+    """What the cuts add to a covariance, for the test of the score Xw."""
+    bias, normal = np.zeros((2, X.shape[1]))
+    for P in cut_populations(X, labels, contrast):
+        for k in np.unique(labels[P]):
+            shift = X[labels == k].mean(axis=0) - X[P].mean(axis=0)
+            share = np.sum(contrast[labels == k] - contrast[P].mean())
+            bias += share * shift
+            normal += share * shift * level * (shift @ shift) / (X[P] @ shift).var()
+    missed = (bias - cov @ normal) @ w * np.sign(bias @ w) - scale * np.sqrt(w @ cov @ w) / 4
+    if missed <= 0 or (bias @ w) * (normal @ w) <= 0:
+        return 0
+    return 2 * missed * np.outer(normal, normal) / (normal @ normal * abs(normal @ w))
 
 
 def scatter(X, rows, U):
@@ -41,21 +72,34 @@ def default_cov(X, labels, a, b, features=None, U=None, whiten=False):
     sides, both = [np.isin(labels, side) for side in (a, b)], np.isin(labels, pool)
     moved = drawn_together(X, labels, pool) if len(J) < q else X
     L = scatter(moved, both, U if whiten else np.eye(n))
+    contrast, df = sides[0] / sides[0].sum() - sides[1] / sides[1].sum(), both.sum() - 1
     if len(J) > 1 and both.sum() <= 2 * len(J):
         L += sum(scatter(X, labels == k, np.eye(n)) for k in np.setdiff1d(labels, pool))
-    w = np.linalg.solve(L[np.ix_(J, J)], X[sides[0]][:, J].mean(0) - X[sides[1]][:, J].mean(0))
-    y, squares = X[:, J] @ w, w @ L[np.ix_(J, J)] @ w
+        df += np.sum(~both) - len(np.setdiff1d(labels, pool))
+    cut = cut_populations(X, labels, contrast)
+    shares = np.array([contrast[P] @ contrast[P] for P in cut]) / (contrast @ contrast)
+    weights = shares / max(1 - shares.sum(), 0.2)
+    for P, weight in zip(cut, weights, strict=True):
+        L += weight * df * scatter(X, P, U if whiten else np.eye(n)) / (P.sum() - 1)
+    w = np.zeros(q)
+    w[J] = np.linalg.solve(L[np.ix_(J, J)], contrast @ X[:, J])
+    y, squares = X @ w, w @ L @ w
     block = U[np.ix_(both, both)]
-    v = y[both].var() * both.sum() / (block.trace() - block.sum() / both.sum())
-    v = squares / (both.sum() - 1) if whiten else v
+    plain = (block.trace() - block.sum() / both.sum()) / (both.sum() - 1)
+    v = squares / (df * (1 + weights.sum())) if whiten else y[both].var(ddof=1) / plain
     level = np.array([U.diagonal()[side].mean() for side in sides])
     noise = np.array([U[np.ix_(side, side)].mean() for side in sides])
     own = np.array([y[side].var() for side in sides]) / level
     offsets = np.array([y[side].mean() - y[both].mean() for side in sides])
     welch = np.average(own + (4 * own + offsets**2 / level) * noise / level, weights=noise)
-    tail = np.ptp(offsets) * np.sqrt(own @ noise / (level @ noise))
+    means = np.array([y[labels == k].mean() for k in range(labels.max() + 1)])[labels]
+    beyond = [(means - y[side].mean()) * e > 0 for side, e in zip(sides, offsets, strict=True)]
+    whole = np.array([y[side | more].var() for side, more in zip(sides, beyond, strict=True)])
+    tails = np.maximum(own, np.minimum(whole / level, 2 * v)) * (1 + 4 / np.sum(sides, axis=1))
+    tail = np.ptp(offsets) * np.sqrt(tails @ noise / (level @ noise))
     wider = min(y.var(ddof=1) / U.diagonal().mean(), 2 * v)
-    return L * max(v, wider, welch, tail) / squares
+    cov = L * max(v, wider, welch, tail) / squares
+    return cov + bend(X, labels, contrast, cov, w, plain, np.sqrt(contrast @ U @ contrast))
 
 
 def unequal(seed, n=120, q=5, k=4):
@@ -88,6 +132,22 @@ def test_the_rule_and_its_matrix(seed, features):
         if result.df > 1:
             assert result.log_pvalue == pytest.approx(known.log_pvalue, rel=1e-6)
         assert result.log_pvalue >= known.log_pvalue * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("features", [None, 1, [1, 2]])
+def test_the_rule_where_populations_with_unlike_correlations_are_cut(features):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4)) + 2 * rng.normal(size=(200, 1))
+    X[80:] = X[80:] * [1, -1, 1, -1] + [40, 0, 0, 0]
+    fit, bent = pc.KMeans(5).fit(X), 0
+    for a, b in [*combinations(range(5), 2), (0, [1, 2, 3, 4])]:
+        result, cov = fit.test(a, b, features), default_cov(X, fit.labels_, a, b, features)
+        np.testing.assert_allclose(result.cov, cov, rtol=1e-8, atol=1e-10)
+        known = fit.test(a, b, features, cov=cov)
+        assert result.statistic == pytest.approx(known.statistic, rel=1e-9)
+        np.testing.assert_allclose(result.truncation, known.truncation, rtol=1e-6)
+        bent += bool(result._outcome.bend)
+    assert 0 < bent < 11
 
 
 @pytest.mark.parametrize("features", [None, range(12)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._input.arrays import Floats
-from .core import Batch, CoreCovariance, Shape, blocks
+from .core import Batch, Blend, CoreCovariance, Shape, blocks
 from .rows import RowCovariance
 from .scatter import Residuals, Scatter, check_matrix_size
 
@@ -21,7 +21,7 @@ Sides: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]
 _ROWS_PER_FEATURE = 2
 # The numbers that a batch of comparisons may hold, if the data are smaller.
 _BATCH_VALUES = 2**21
-_KEPT_POOLS = 32
+_KEPT_COMPARISONS = 32
 
 
 class Used(NamedTuple):
@@ -29,9 +29,12 @@ class Used(NamedTuple):
 
     scatter: Scatter
     gaps: Floats
+    blend: Sequence[tuple[Scatter, float]]
 
-    def matrix(self, factor: float) -> Floats:
-        return (self.scatter.rows(None, None) + self.gaps.T @ self.gaps) * factor
+    def matrix(self, factor: float, bend: list[float]) -> Floats:
+        shape = self.scatter.rows(None, None) + self.gaps.T @ self.gaps
+        shape += sum(part.rows(None, None) * weight for part, weight in self.blend)
+        return shape * factor + np.outer(bend or 0.0, bend or 0.0)
 
 
 class Compared:
@@ -44,23 +47,27 @@ class Compared:
         self._census = _core.Census(engine, threads)
         self._clusters: dict[int, Residuals] = {}
         self._sizes: list[int] = engine.sizes
-        self._kept: dict[tuple[Pool, bool, bool], tuple[Scatter, Shape]] = {}
+        self._kept: dict[tuple[Sides, bool, bool], tuple[list[Scatter], Shape, list[Blend]]] = {}
 
     def one(
         self, sides: Sides, tested: Sequence[int] | None, threads: int | None
     ) -> tuple[CoreCovariance, Used]:
         """The Σ of one test."""
         pool, count = _pool(sides), len(tested or range(self._data.shape[1]))
-        key = pool, self._borrows(pool, count), count < self._data.shape[1]
+        key = min(sides, sides[::-1]), self._borrows(pool, count), count < self._data.shape[1]
         if (kept := self._kept.get(key)) is None:
-            [scatter], [shape] = self._shapes([pool], count, threads)
-            kept = scatter, shape
-            if not scatter.form_if_narrow(threads) or len(self._kept) >= _KEPT_POOLS:
+            parts, [shape] = self._shapes([pool], count, threads)
+            kept = parts, shape, self._blends([sides], [shape], parts, threads)
+            narrow = all(part.form_if_narrow(threads) for part in parts)
+            if not narrow or len(self._kept) >= _KEPT_COMPARISONS:
                 self._kept.clear()
             self._kept[key] = kept
-        scatter, shape = kept
-        cov = CoreCovariance(scatter.rows(tested, threads)[None], [shape], [0], census=self._census)
-        return cov, Used(scatter, shape.gaps)
+        parts, shape, blends = kept
+        each = [part.rows(tested, threads) for part in parts]
+        rows = np.array(each) if len(each) > 1 else each[0][None]
+        cov = CoreCovariance(rows, [shape], [0], census=self._census, blends=blends)
+        added = [(parts[place], weight) for blend in blends for place, weight in blend.parts]
+        return cov, Used(parts[0], shape.gaps, added)
 
     def batches(
         self,
@@ -88,6 +95,8 @@ class Compared:
             parts, shapes = self._shapes(some, together, threads)
             indices = [index for pool in some for index in members[pool]]
             shape_of = [place for place, pool in enumerate(some) for _ in members[pool]]
+            own = [comparisons[index] for index in indices], [shapes[i] for i in shape_of]
+            blends = self._blends(*own, parts, threads)
             # On wide data, inner products of rows are the cheaper way to every projection.
             by_gram = together == 1 and n <= q and n * (q + count) < len(parts) * q * count
             if by_gram:
@@ -101,7 +110,9 @@ class Compared:
                     # A fresh `Scatter`, so that the part does not keep a second copy.
                     out[:] = Scatter(part.source, width).rows(chosen, threads)
                 projections = rows[..., q:] if by_gram else None
-                cov = CoreCovariance(rows[..., :q], shapes, shape_of, projections, self._census)
+                cov = CoreCovariance(
+                    rows[..., :q], shapes, shape_of, projections, self._census, blends=blends
+                )
                 yield Batch(indices, columns, features, cov)
 
     def _shapes(
@@ -137,6 +148,35 @@ class Compared:
             else:
                 shapes.append(Shape([within(atom) for atom in atoms[pool]], gaps, df))
         return parts, shapes
+
+    def _blends(
+        self,
+        comparisons: Sequence[Sides],
+        shapes: Sequence[Shape],
+        parts: list[Scatter],
+        threads: int | None,
+    ) -> list[Blend]:
+        """What comparisons add to their shapes for the populations they cut. Extends `parts`."""
+        blends, places = [], dict[Pool, int]()
+        for cut, shape in zip(self._census.blends(comparisons, threads), shapes, strict=True):
+            added, df = [], shape.df or 0
+            for clusters, weight in cut:
+                if (population := tuple(clusters)) not in places:
+                    places[population] = len(parts)
+                    parts.append(self._population(population))
+                added.append((places[population], weight * df / (self._size(population) - 1)))
+            blends.append(Blend(added, df * sum(weight for _, weight in cut)))
+        return blends
+
+    def _population(self, clusters: Pool) -> Scatter:
+        """The scatter of some clusters about their common mean."""
+        plain = [self._plain(k) for k in clusters]
+        shifts = np.array([part.centre - plain[0].centre for part in plain])
+        if self._form.whitens_subsets:
+            return Scatter([self._whitened(clusters, shifts)], shifts.shape[1])
+        sizes = [self._sizes[k] for k in clusters]
+        centre = plain[0].centre + np.average(shifts, axis=0, weights=sizes)
+        return Scatter([part._replace(centre=centre) for part in plain], len(centre))
 
     def _borrows(self, pool: Pool, together: int) -> bool:
         few = together > 1 and self._size(pool) <= _ROWS_PER_FEATURE * together

@@ -21,6 +21,13 @@ class Shape(NamedTuple):
     whitened: bool = False
 
 
+class Blend(NamedTuple):
+    """What a comparison adds to its shape: parts with weights, and their weighted df."""
+
+    parts: Sequence[tuple[int, float]]
+    df: float
+
+
 class CoreCovariance(NamedTuple):
     """The shape of each comparison, and either given variances or the census for the default."""
 
@@ -33,6 +40,7 @@ class CoreCovariance(NamedTuple):
     variances: Floats | None = None
     factor: _core.Factor | None = None
     holdout_df: int | None = None
+    blends: Sequence[Blend] = ()
 
 
 class CoreRowCovariance(NamedTuple):

@@ -105,15 +105,8 @@ class Covariance:
             if factored is None or factored[0] != features:
                 self._factored = factored = features, self._factor(features, threads)
             factor = factored[1]
-        return CoreCovariance(
-            cov.parts,
-            cov.shapes,
-            cov.shape_of,
-            cov.projections,
-            None,
-            variances,
-            factor,
-            self._holdout_df,
+        return cov._replace(
+            census=None, variances=variances, factor=factor, holdout_df=self._holdout_df
         )
 
 

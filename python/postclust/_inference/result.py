@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     differences: list[float]
     standard_error: float
     shape_factor: float
+    bend: list[float]
     log_pvalue_bounds: tuple[float, float]
     log_naive_pvalue: float
     relative_error: float | None
@@ -155,8 +156,10 @@ class Result(Record):
 
         The default one belongs to this test alone, and is NaN if the features do not vary.
         """
-        cov = self._cov
-        return cov.matrix(self._outcome.shape_factor) if isinstance(cov, Used) else cov.matrix
+        cov, outcome = self._cov, self._outcome
+        if isinstance(cov, Used):
+            return cov.matrix(outcome.shape_factor, outcome.bend)
+        return cov.matrix
 
     @property
     def note(self) -> str:

@@ -9,6 +9,7 @@ use postclust_core::explore::selection::Clustering;
 use postclust_core::inference::between::Between;
 use postclust_core::inference::census::Census;
 use postclust_core::inference::shape;
+use postclust_core::line::Sides;
 use pyo3::prelude::*;
 
 use crate::data::PyData;
@@ -16,6 +17,7 @@ use crate::engine::Engine;
 use crate::runtime::{run, to_python};
 
 type Floats<'py> = Bound<'py, PyArray2<f64>>;
+type Weighted = Vec<(Vec<usize>, f64)>;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("ASYMMETRY", factor::ASYMMETRY)?;
@@ -53,6 +55,24 @@ impl PyCensus {
             PyArray1::from_slice(py, &self.0.members[cluster]),
             PyArray1::from_iter(py, mean),
         )
+    }
+
+    /// For each comparison, the populations that it cuts, with their weights.
+    fn blends(
+        &self,
+        py: Python<'_>,
+        comparisons: Vec<(Vec<usize>, Vec<usize>)>,
+        threads: Option<usize>,
+    ) -> PyResult<Vec<Weighted>> {
+        run(py, threads, |exec| {
+            let partition = self.1.partition();
+            let populations = self.0.populations(self.1.data(), partition, exec)?;
+            let blend = |(a, b)| {
+                exec.check()
+                    .map(|()| populations.blend(partition, &Sides { a, b }))
+            };
+            comparisons.into_iter().map(blend).collect()
+        })
     }
 
     /// The gaps and the places of a `Between`.

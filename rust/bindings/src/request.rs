@@ -3,7 +3,7 @@
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
 use postclust_core::explore::driver;
 use postclust_core::explore::selection::{Clustering, Conditioning, Settings};
-use postclust_core::inference::shape::{Shape, Shapes};
+use postclust_core::inference::shape::{Blend, Shape, Shapes};
 use postclust_core::inference::{self, Outcome, RowCovariance, Scale};
 use postclust_core::line::{Contrast, Sides};
 use pyo3::prelude::*;
@@ -38,6 +38,7 @@ pub struct Cov<'py> {
     projections: Option<PyReadonlyArray3<'py, f64>>,
     shapes: Vec<PyShape<'py>>,
     shape_of: Vec<usize>,
+    blends: Vec<PyBlend>,
     census: Option<Bound<'py, PyCensus>>,
     variances: Option<PyReadonlyArray1<'py, f64>>,
     factor: Option<Bound<'py, PyFactor>>,
@@ -50,6 +51,12 @@ struct PyShape<'py> {
     gaps: PyReadonlyArray2<'py, f64>,
     df: Option<usize>,
     whitened: bool,
+}
+
+#[derive(FromPyObject)]
+struct PyBlend {
+    parts: Vec<(usize, f64)>,
+    df: f64,
 }
 
 #[derive(FromPyObject)]
@@ -87,6 +94,11 @@ impl Request<'_> {
             whitened: shape.whitened,
         });
         let distinct: Vec<_> = distinct.collect();
+        let blends = cov.blends.iter().map(|blend| Blend {
+            parts: blend.parts.clone(),
+            df: blend.df,
+        });
+        let blends: Vec<_> = blends.collect();
         let request = inference::Request {
             comparisons: &comparisons,
             tested: &tested,
@@ -96,6 +108,7 @@ impl Request<'_> {
                 projections: cov.projections.as_ref().map(|all| all.as_array()),
                 distinct: &distinct,
                 of_comparison: &cov.shape_of,
+                blends: &blends,
             },
             scale: match &cov.variances {
                 Some(variances) => Scale::Given {

@@ -2,16 +2,15 @@
 //! pieces are.
 //!
 //! The line is cut into thin cells, and the test conditions on the number of the statistic's cell
-//! modulo [`CELLS`]. The cells that remain are the teeth. Where the cells lie depends on the outer
+//! modulo [`COMB_CELLS`]. The cells that remain are the teeth. Where the cells lie depends on the outer
 //! bound and the null law alone, and never on the statistic, so the test stays exact.
 //!
 //! Teeth are spaced by depth: how far (|t| + 1)² / 2, which is about minus the log of the normal
 //! tail, has risen from its least value on the outer bound.
 
+use crate::inference::COMB_CELLS;
 use crate::line::intervals::{Interval, IntervalSet};
 
-/// The cells from one tooth to the next: so many that a tooth nearly always lies in one piece.
-const CELLS: f64 = 65_536.0;
 /// The depth between teeth, where the law has its mass.
 const SPACING: f64 = 0.5;
 /// Past this depth, the spacing grows as its square root: there the p-value is small, and only its
@@ -96,10 +95,10 @@ impl Comb {
 
     /// The tooth that is `number` teeth above the statistic's own.
     fn tooth(&self, number: f64) -> Interval {
-        let low = (self.teeth_to(0.0) * CELLS).floor() / CELLS + number;
+        let low = (self.teeth_to(0.0) * COMB_CELLS).floor() / COMB_CELLS + number;
         // A tooth that ends at depth 0 keeps its side.
         let [low, high] =
-            [low, (low + 1.0 / CELLS).copysign(low)].map(|teeth| self.offset_at(teeth));
+            [low, (low + 1.0 / COMB_CELLS).copysign(low)].map(|teeth| self.offset_at(teeth));
         if number == 0.0 {
             Interval::new(low.min(0.0), high.max(0.0))
         } else {

@@ -53,9 +53,8 @@ pub fn run<T: Send>(
                 request.row_covariance,
             ))
         })?;
-        let shapes = &request.shapes.of_comparison[batch];
-        let comparisons = exec.map(contrasts.iter().zip(shapes), work, |(contrast, shape)| {
-            tester.comparison(contrast, *shape, settings)
+        let comparisons = exec.map(contrasts.iter().zip(batch), work, |(contrast, index)| {
+            tester.comparison(contrast, index, settings)
         })?;
         kept.extend(if request.separately || request.tested.len() == 1 {
             separately(&tester, &comparisons, &keep)?
@@ -89,16 +88,21 @@ fn work(tester: &Tester, tests: usize) -> usize {
     tests.saturating_mul(tester.data.values().len() + WORK_PER_TEST)
 }
 
-/// Tests each feature by itself. A feature's axis serves every comparison with the same shape.
+/// Tests each feature by itself. A feature's axis serves every comparison with the same shape,
+/// except those that cut a population.
 fn separately<T: Send>(
     tester: &Tester,
     comparisons: &[Comparison],
     keep: &(impl Fn(Outcome, &Comparison) -> T + Sync),
 ) -> Result<Vec<T>> {
     let (data, exec, Request { shapes, tested, .. }) = (tester.data, tester.exec, tester.request);
-    let mut groups: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (index, comparison) in comparisons.iter().enumerate() {
-        groups.entry(comparison.shape).or_default().push(index);
+        let key = (
+            comparison.shape,
+            (!comparison.shares_axes()).then_some(index),
+        );
+        groups.entry(key).or_default().push(index);
     }
     // Where shapes outnumber their parts, it is the parts that the data are projected on.
     let (parts, batches_lines) = (
@@ -115,7 +119,10 @@ fn separately<T: Send>(
         ndarray::Array2::zeros((0, data.features())),
         BTreeMap::new(),
     );
-    for shape in groups.keys().filter(|_| by_parts) {
+    for (shape, _) in groups.keys().filter(|_| by_parts) {
+        if spans.contains_key(shape) {
+            continue;
+        }
         let first = gaps.nrows();
         gaps.append(Axis(0), shapes.distinct[*shape].gaps.view())
             .expect("one column for each feature");
@@ -142,11 +149,11 @@ fn separately<T: Send>(
             ..MANY_TESTS => work(tester, block.len() * comparisons.len()),
             _ => 0,
         };
-        let results = exec.map(tasks.iter(), outer_work, |(run, (shape, members))| {
+        let results = exec.map(tasks.iter(), outer_work, |(run, ((shape, _), members))| {
             let in_block = run.start - block.start..run.end - block.start;
             let projected = projected.as_ref().map(|parts| Projected {
                 parts: parts.slice(s![.., in_block, ..]),
-                gaps: gaps.slice(s![spans[*shape].clone(), ..]),
+                gaps: gaps.slice(s![spans[shape].clone(), ..]),
             });
             let members: Vec<_> = members.iter().map(|index| &comparisons[*index]).collect();
             on_axes(tester, &members, run.clone(), projected, keep)
@@ -168,9 +175,10 @@ fn on_axes<T: Send>(
     projected: Option<Projected>,
     keep: &(impl Fn(Outcome, &Comparison) -> T + Sync),
 ) -> Result<Vec<T>> {
-    let (data, exec, request) = (tester.data, tester.exec, tester.request);
-    let matrix = request.shapes.matrix(comparisons[0].shape, request.tested);
-    let axes = matrix.axes(data, positions.clone(), projected, exec)?;
+    let (data, exec) = (tester.data, tester.exec);
+    let matrix = comparisons[0].matrix;
+    let mut axes = matrix.axes(data, positions.clone(), projected, exec)?;
+    tester.bend(comparisons[0], positions.start, &mut axes)?;
     let lines: Vec<_> = axes
         .projections
         .as_slice()

@@ -1,16 +1,19 @@
 //! One test: hypothesis → line → truncation set → law.
 
-use ndarray::Array2;
+use std::sync::OnceLock;
+
+use ndarray::{Array2, ArrayView1, Axis as Along, aview1};
 
 use crate::compute::data::Data;
-use crate::compute::exec::Exec;
+use crate::compute::exec::{Exec, cached};
 use crate::compute::products;
 use crate::explore::ends;
 use crate::explore::selection::{Clustering, Goal, Selection, Settings};
 use crate::inference::census::Moments;
 use crate::inference::law::Law;
-use crate::inference::shape::{self, Axis, Shape};
-use crate::inference::spread::Spread;
+use crate::inference::population::Cuts;
+use crate::inference::shape::{self, Axes, Axis, Matrix};
+use crate::inference::spread::{Spread, Variance};
 use crate::inference::ties::Ties;
 use crate::inference::{Outcome, Remark, Request, Scale, coarse, confidence};
 use crate::line::{Cloud, Contrast, Line};
@@ -34,10 +37,21 @@ pub struct Comparison<'a> {
     pub selection: Box<dyn Selection + 'a>,
     /// Its place among the request's distinct shapes.
     pub shape: usize,
+    pub matrix: Matrix<'a>,
     /// For the default covariance.
     spread: Option<Spread<'a>>,
+    /// The cuts that may bend it, and the rows' projections on their normal.
+    cuts: Option<Cuts>,
+    on_normal: OnceLock<Array2<f64>>,
     /// The size of log p that coarse data could explain.
     coarse: f64,
+}
+
+impl Comparison<'_> {
+    /// Whether its axes serve every comparison with the same shape.
+    pub fn shares_axes(&self) -> bool {
+        self.cuts.is_none() && self.matrix.blend.parts.is_empty()
+    }
 }
 
 /// What a hypothesis and a covariance make of the data.
@@ -47,7 +61,9 @@ struct Statistic<'a> {
     /// For one feature.
     standard_error: Option<f64>,
     shape_factor: f64,
-    lopsided: bool,
+    /// The multiple of ggᵀ in Σ.
+    bend: f64,
+    variance: Variance,
     direction: &'a [f64],
     /// The rows' projections on `direction`, and their summary.
     rows: (&'a [f64], Cloud),
@@ -73,25 +89,27 @@ impl<'a, 'r> Tester<'a, 'r> {
     pub fn comparison<'c>(
         &'c self,
         contrast: &'c Contrast,
-        shape: usize,
+        index: usize,
         settings: Settings,
     ) -> Result<Comparison<'c>> {
         let partition = self.clustering.partition();
-        let spread = match self.request.scale {
-            Scale::Compared(census) => Some(Spread::new(
-                contrast,
-                partition,
-                census,
-                self.request.row_covariance,
-            )),
-            Scale::Given { .. } => None,
-        };
+        let (mut spread, mut cuts) = (None, None);
+        if let Scale::Compared(census) = self.request.scale {
+            let own = Spread::new(contrast, partition, census, self.request.row_covariance);
+            let populations = census.populations(self.data, partition, self.exec)?;
+            let fit = (self.data, partition, &census.members[..]);
+            cuts = populations.cuts(fit, (contrast.sides, own.level), self.exec)?;
+            spread = Some(own);
+        }
         let copies = spread.as_ref().map_or(1.0, |spread| spread.copies);
         Ok(Comparison {
             contrast,
             selection: self.clustering.selection(contrast, settings, self.exec)?,
-            shape,
+            shape: self.request.shapes.of_comparison[index],
+            matrix: self.request.shapes.matrix(index, self.request.tested),
             spread,
+            cuts,
+            on_normal: OnceLock::new(),
             coarse: coarse::explained(
                 self.data,
                 partition,
@@ -105,10 +123,7 @@ impl<'a, 'r> Tester<'a, 'r> {
     /// Tests several features at once.
     pub fn together(&self, comparison: &Comparison) -> Result<Outcome> {
         let (request, contrast) = (self.request, comparison.contrast);
-        let (tested, matrix) = (
-            request.tested,
-            request.shapes.matrix(comparison.shape, request.tested),
-        );
+        let (tested, matrix) = (request.tested, comparison.matrix);
         let difference = |position: usize| contrast.difference[tested[position]];
         let estimate = matrix
             .shape
@@ -136,7 +151,7 @@ impl<'a, 'r> Tester<'a, 'r> {
             shape::check_rank(factor, *df, false)?;
         }
         let mut direction = matrix.regress(&contrast.difference, pivots, &solution);
-        let distance = shape::normalize(&mut direction);
+        let mut distance = shape::normalize(&mut direction);
         if distance == 0.0 {
             return Ok(Outcome::no_difference(df));
         }
@@ -151,18 +166,13 @@ impl<'a, 'r> Tester<'a, 'r> {
                 vectors[[1, tested[*position]]] = weight / length;
             }
         }
-        let projections = products::project(self.data, vectors.view(), self.exec)?;
-        let (projection, scores) = projections
-            .as_slice()
-            .expect("a new array")
-            .split_at(self.data.rows());
-        let (length, variance) = match (&comparison.spread, given, request.scale) {
+        let mut projections = products::project(self.data, vectors.view(), self.exec)?;
+        let rows = self.data.rows();
+        let (mut length, variance) = match (&comparison.spread, given, request.scale) {
             (Some(spread), ..) => {
+                let scores = &projections.as_slice().expect("a new array")[rows..];
                 let moments = Moments::of(scores, self.clustering.partition(), self.exec)?;
-                (
-                    length,
-                    spread.variance(&moments, 0, whitened(matrix.shape, 1.0)),
-                )
+                (length, spread.variance(&moments, 0, matrix.whitened(1.0)))
             }
             (_, Some(factor), _) => (factor.solve(difference).0, 1.0.into()),
             (.., scale) => {
@@ -172,13 +182,29 @@ impl<'a, 'r> Tester<'a, 'r> {
                 (squares.sum::<f64>().sqrt(), 1.0.into())
             }
         };
+        let mut bend = 0.0;
+        if let (Some(cuts), Some(factor)) = (&comparison.cuts, own) {
+            let score = |vector: ArrayView1<f64>| vector.dot(&vectors.row(1));
+            let covariances = (&direction[..], variance.value * distance / length);
+            bend = cuts.shortfall(score, covariances, contrast.scale * variance.value.sqrt());
+            if bend > 0.0 {
+                let normal = &cuts.normal * (bend / variance.value).sqrt();
+                (length, direction) = matrix.bent(factor, &contrast.difference, normal.view());
+                distance = shape::normalize(&mut direction);
+                if pivots.len() < direction.len() {
+                    projections = self.project(aview1(&direction))?;
+                }
+            }
+        }
+        let projection = &projections.as_slice().expect("a new array")[..rows];
         let value = length / (contrast.scale * variance.value.sqrt());
         let statistic = Statistic {
             value,
             df,
             standard_error: None,
             shape_factor: variance.value,
-            lopsided: variance.lopsided,
+            bend,
+            variance,
             direction: &direction,
             rows: (projection, Cloud::of(projection)),
             speed: distance / value,
@@ -215,30 +241,82 @@ impl<'a, 'r> Tester<'a, 'r> {
     ) -> Result<Outcome> {
         let (contrast, feature) = (comparison.contrast, self.request.tested[position]);
         let difference = contrast.difference[feature];
-        let variance = match (self.request.scale, &comparison.spread) {
-            (Scale::Compared(census), Some(spread)) => {
-                let shape = &self.request.shapes.distinct[comparison.shape];
-                spread.variance(&census.moments, feature, whitened(shape, axis.scatter))
-            }
-            (scale, _) => scale.variances()[position].into(),
-        };
+        let variance = self.variance(comparison, position, axis);
         if !self.varies(feature) || (variance.value == 0.0 && comparison.spread.is_none()) {
             return Ok(Outcome::constant(difference));
-        } else if axis.scatter == 0.0 {
+        } else if axis.scatter == 0.0 || variance.value == 0.0 {
             return Ok(Outcome::constant_here(1));
         }
-        let standard_error = contrast.scale * variance.value.sqrt();
+        let normal = comparison
+            .cuts
+            .as_ref()
+            .map_or(0.0, |cuts| cuts.normal[feature]);
+        let (shape_factor, scatter) = (
+            variance.value / axis.scatter,
+            axis.scatter + axis.bend * normal * normal,
+        );
+        let standard_error = contrast.scale * (variance.value * (scatter / axis.scatter)).sqrt();
         let statistic = Statistic {
             value: difference / standard_error,
             df: 1,
             standard_error: Some(standard_error),
-            shape_factor: variance.value / axis.scatter,
-            lopsided: variance.lopsided,
+            shape_factor,
+            bend: axis.bend * shape_factor,
+            variance,
             direction: &axis.direction,
             rows,
-            speed: standard_error * (axis.length / axis.scatter),
+            speed: standard_error * (axis.length / scatter),
         };
         self.along(comparison, selection, statistic)
+    }
+
+    /// Bends the axes of the features from a position on, where the comparison's cuts call for it.
+    pub fn bend(&self, comparison: &Comparison, first: usize, axes: &mut Axes) -> Result<()> {
+        let Some(cuts) = &comparison.cuts else {
+            return Ok(());
+        };
+        let normal = cuts.normal.as_slice().expect("a new array");
+        for (index, axis) in axes.axes.iter_mut().enumerate() {
+            let feature = self.request.tested[first + index];
+            let variance = self.variance(comparison, first + index, axis).value;
+            let (factor, error) = (
+                variance / axis.scatter,
+                comparison.contrast.scale * variance.sqrt(),
+            );
+            let covariances = (&axis.direction[..], factor * axis.length);
+            let bend = cuts.shortfall(|vector| vector[feature], covariances, error);
+            if bend > 0.0 && factor > 0.0 {
+                let on_normal = cached(&comparison.on_normal, || self.project(cuts.normal.view()))?;
+                let on_normal = on_normal.as_slice().expect("a new array");
+                let rows = axes
+                    .projections
+                    .row_mut(index)
+                    .into_slice()
+                    .expect("a new array");
+                axis.add(feature, bend / factor, normal, (rows, on_normal));
+                axes.clouds[index] = Cloud::of(rows);
+            }
+        }
+        Ok(())
+    }
+
+    /// The variance of one feature, before any bend.
+    fn variance(&self, comparison: &Comparison, position: usize, axis: &Axis) -> Variance {
+        match (self.request.scale, &comparison.spread) {
+            (Scale::Compared(census), Some(spread)) => {
+                let feature = self.request.tested[position];
+                spread.variance(
+                    &census.moments,
+                    feature,
+                    comparison.matrix.whitened(axis.scatter),
+                )
+            }
+            (scale, _) => scale.variances()[position].into(),
+        }
+    }
+
+    fn project(&self, vector: ArrayView1<f64>) -> Result<Array2<f64>> {
+        products::project(self.data, vector.insert_axis(Along(0)), self.exec)
     }
 
     /// The origin lies among the rows, so a constant column is 0.
@@ -289,8 +367,8 @@ impl<'a, 'r> Tester<'a, 'r> {
         let void = coarse.then_some(Remark::Coarse).or(tie);
         let mut outcome = Outcome::new(&law, found, standard_error, void);
         if !outcome.is_void() {
-            if statistic.lopsided && df == 1 {
-                outcome.keep_to_sign(&law, found);
+            if statistic.variance.in_tail && df == 1 {
+                outcome.allow_for_skew(&law, found, statistic.variance.lopsided);
             }
             for alpha in levels.iter().map(|level| 1.0 - level) {
                 let interval = ends::sharpen(explorer.as_mut(), &law, alpha)?;
@@ -308,15 +386,10 @@ impl<'a, 'r> Tester<'a, 'r> {
             outcome.remarks.insert(Remark::Copies);
         }
         outcome.shape_factor = statistic.shape_factor;
+        if let Some(cuts) = comparison.cuts.as_ref().filter(|_| statistic.bend > 0.0) {
+            outcome.bend = (&cuts.normal * statistic.bend.sqrt()).to_vec();
+        }
         outcome.truncation = explorer.truncation().clone();
         Ok(outcome)
     }
-}
-
-/// The variance by generalised least squares, from the shape's sum of squares.
-fn whitened(shape: &Shape, scatter: f64) -> Option<f64> {
-    shape
-        .df
-        .filter(|_| shape.whitened)
-        .map(|df| scatter / df as f64)
 }

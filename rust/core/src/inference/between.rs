@@ -6,11 +6,11 @@
 
 use ndarray::{Array1, Array2};
 
+use crate::Result;
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
-use crate::compute::kernels;
 use crate::inference::census::Census;
-use crate::{Result, vectorized};
+use crate::inference::neighbours::{Edge, harmonic, spanning_tree};
 
 /// The most scatter between two neighbours, as a multiple of that within them. The halves of a flat
 /// population reach it.
@@ -39,21 +39,20 @@ impl Between {
         });
         let mut places = &means - &means.row(0);
         if draw_together {
-            for (parent, child) in spanning_tree(&means, exec)? {
-                let edge = &means.row(child) - &means.row(parent);
-                let members = [parent, child].map(|i| &census.members[clusters[i]][..]);
-                let mut within = 0.0;
-                for (rows, i) in members.into_iter().zip([parent, child]) {
-                    within += squares_along(data, rows, &edge, means.row(i).dot(&edge), exec)?;
-                }
-                let between =
-                    harmonic(members[0].len(), members[1].len()) * edge.dot(&edge).powi(2);
-                let share = if within > 0.0 {
-                    (MOST_BETWEEN * within / between).min(1.0)
+            let members = Vec::from_iter(clusters.iter().map(|k| &census.members[*k][..]));
+            for Edge {
+                parent,
+                child,
+                ratio,
+            } in spanning_tree(data, means.view(), &members, exec)?
+            {
+                let share = if ratio.is_finite() {
+                    (MOST_BETWEEN / ratio).min(1.0)
                 } else {
                     1.0
                 };
-                let place = &places.row(parent) + &(edge * share.sqrt());
+                let gap = (&means.row(child) - &means.row(parent)) * share.sqrt();
+                let place = &places.row(parent) + &gap;
                 places.row_mut(child).assign(&place);
             }
         }
@@ -68,54 +67,4 @@ impl Between {
         }
         Ok(Self { gaps, places })
     }
-}
-
-fn harmonic(a: usize, b: usize) -> f64 {
-    a as f64 * b as f64 / (a + b) as f64
-}
-
-/// The sum of squares of some rows' inner products with a vector, about `centre`.
-fn squares_along(
-    data: &Data,
-    rows: &[usize],
-    vector: &Array1<f64>,
-    centre: f64,
-    exec: &Exec,
-) -> Result<f64> {
-    let vector = vector.as_slice().expect("a new array");
-    let sums = exec.map(
-        rows.chunks(data.chunk_rows()),
-        4 * rows.len() * vector.len(),
-        |rows| {
-            let mut sum = 0.0;
-            vectorized!(simd => for row in rows {
-                sum += (kernels::dot(simd, data.row(*row), vector) - centre).powi(2);
-            });
-            Ok(sum)
-        },
-    )?;
-    Ok(sums.iter().sum())
-}
-
-/// The edges by which Prim's algorithm reaches each point from the first.
-fn spanning_tree(points: &Array2<f64>, exec: &Exec) -> Result<Vec<(usize, usize)>> {
-    let point = |index| points.row(index).to_slice().expect("a new array");
-    let mut open: Vec<_> = (1..points.nrows())
-        .map(|child| (f64::INFINITY, 0, child))
-        .collect();
-    let (mut edges, mut last) = (Vec::new(), 0);
-    while !open.is_empty() {
-        exec.check()?;
-        vectorized!(simd => for (least, parent, child) in &mut open {
-            let distance = kernels::squared_distance(simd, point(last), point(*child));
-            if distance < *least {
-                (*least, *parent) = (distance, last);
-            }
-        });
-        let nearest = (0..open.len()).min_by(|a, b| open[*a].0.total_cmp(&open[*b].0));
-        let (_, parent, child) = open.swap_remove(nearest.expect("some are open"));
-        edges.push((parent, child));
-        last = child;
-    }
-    Ok(edges)
 }

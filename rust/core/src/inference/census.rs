@@ -1,10 +1,13 @@
 //! The means and spreads of a fit's clusters, from which those of any union follow.
 
+use std::sync::OnceLock;
+
 use crate::Result;
 use crate::compute::data::Data;
-use crate::compute::exec::{Exec, runs};
+use crate::compute::exec::{Exec, cached, runs};
 use crate::compute::partition::Partition;
 use crate::inference::copies;
+use crate::inference::population::Populations;
 use crate::vectorized;
 
 /// Each task has sums of its own for every cluster.
@@ -109,6 +112,14 @@ impl Moments {
         parts.fold(Moment::default(), Moment::join)
     }
 
+    /// A column in each cluster.
+    pub fn each(&self, column: usize) -> impl Iterator<Item = Moment> {
+        let clusters = self.clusters[column..].iter().step_by(self.columns);
+        clusters
+            .copied()
+            .take(self.clusters.len() / self.columns - 1)
+    }
+
     /// A column in all rows.
     pub fn overall(&self, column: usize) -> Moment {
         self.totals[column]
@@ -123,6 +134,7 @@ pub struct Census {
     pub members: Vec<Vec<usize>>,
     /// For each cluster, the sum over its rows of the other rows that are copies of them.
     pub copies: Vec<f64>,
+    populations: OnceLock<Populations>,
 }
 
 impl Census {
@@ -150,6 +162,19 @@ impl Census {
             members,
             moments: Moments::of(data.values(), partition, exec)?,
             copies: by_cluster,
+            populations: OnceLock::new(),
+        })
+    }
+
+    /// The populations that the clusters are pieces of.
+    pub fn populations(
+        &self,
+        data: &Data,
+        partition: &Partition,
+        exec: &Exec,
+    ) -> Result<&Populations> {
+        cached(&self.populations, || {
+            Populations::of(data, partition, &self.members, exec)
         })
     }
 }

@@ -12,12 +12,11 @@ pub fn contrast<'a>(
     sides: &'a Sides,
     row_covariance: RowCovariance,
 ) -> Contrast<'a> {
-    let mut weights = vec![0.0; partition.clusters()];
+    let weights = sides.weights(&partition.sizes);
     let mut difference = vec![0.0; partition.mean(0).len()];
     for (side, sign) in [(&sides.a, 1.0), (&sides.b, -1.0)] {
         let size: usize = side.iter().map(|cluster| partition.sizes[*cluster]).sum();
         for &cluster in side {
-            weights[cluster] = sign / size as f64;
             let share = sign * (partition.sizes[cluster] as f64 / size as f64);
             let means = difference.iter_mut().zip(partition.mean(cluster));
             means.for_each(|(difference, mean)| *difference += share * mean);

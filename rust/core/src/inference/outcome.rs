@@ -2,8 +2,8 @@
 
 use std::f64::consts::LN_2;
 
-use crate::inference::law::Law;
-use crate::inference::{Remark, Remarks, Truncation};
+use crate::inference::law::{Law, log_share};
+use crate::inference::{COMB_CELLS, Remark, Remarks, Truncation};
 use crate::line::intervals::{Interval, IntervalSet};
 
 /// The result of one test.
@@ -17,8 +17,10 @@ pub struct Outcome {
     pub difference: f64,
     /// The difference that makes a statistic of 1, for one tested feature.
     pub standard_error: f64,
-    /// Σ over its shape.
+    /// Σ is its shape times this,
     pub shape_factor: f64,
+    /// plus the outer product of this with itself, unless it is empty.
+    pub bend: Vec<f64>,
     /// The least and the most that the log p-value can be. The upper bound is the one to report.
     pub log_pvalue_bounds: (f64, f64),
     /// The log p-value that ignores the clustering.
@@ -42,6 +44,7 @@ impl Outcome {
             difference,
             standard_error: f64::NAN,
             shape_factor: f64::NAN,
+            bend: Vec::new(),
             log_pvalue_bounds: (f64::NAN, f64::NAN),
             log_naive_pvalue: f64::NAN,
             relative_error: None,
@@ -81,6 +84,7 @@ impl Outcome {
             difference: law.statistic() * standard_error,
             standard_error,
             shape_factor: f64::NAN,
+            bend: Vec::new(),
             log_pvalue_bounds: found.log_pvalue_bounds(law),
             log_naive_pvalue: law.log_naive_pvalue(),
             relative_error: found.relative_error,
@@ -98,23 +102,27 @@ impl Outcome {
         outcome
     }
 
-    /// Raises the p-value to that among the differences with the observed sign, if that is larger.
+    /// Raises the p-value to what it would be if the set held all larger differences of the observed
+    /// sign and, with `one_sign`, none of the other.
     ///
-    /// A Gaussian has room for a small cluster on either side. Skewed data lack it on their short
-    /// side, where the set would otherwise lend the p-value mass that is not there.
-    pub fn keep_to_sign(&mut self, law: &Law, found: &Truncation) {
-        let zero = -self.statistic;
-        let same = match self.statistic > 0.0 {
-            true => Interval::new(zero, f64::INFINITY),
-            false => Interval::new(f64::NEG_INFINITY, zero),
+    /// The short side of skewed data varies less than the line supposes, so an end that it puts on
+    /// the set lies too near. And it has no room for the mirror image of their tail.
+    pub fn allow_for_skew(&mut self, law: &Law, found: &Truncation, one_sign: bool) {
+        let from_data = |end: f64| Interval::new(end.min(0.0), end.max(0.0));
+        let larger = from_data(f64::INFINITY.copysign(self.statistic));
+        let smaller = if one_sign {
+            from_data(-self.statistic)
+        } else {
+            law.body()
         };
-        let part = Truncation {
-            unknown: found.unknown.within(same).collect(),
-            ..Truncation::from(found.inside.within(same).collect::<IntervalSet>())
-        };
-        let ((lower, upper), own) = (self.log_pvalue_bounds, part.log_pvalue_bounds(law));
+        let mass = |set: &IntervalSet, part| law.log_total(set.within(part));
+        let teeth = found.uncombed.map_or(0.0, |_| -COMB_CELLS.ln());
+        let tail = mass(&found.inside, larger).max(law.log_mass(larger) + teeth);
+        let share = |set: &IntervalSet| log_share(tail, mass(set, smaller));
+        let own = (share(&found.possible()), share(&found.inside));
+        let (lower, upper) = self.log_pvalue_bounds;
         if own.1 > upper + LN_2 {
-            self.remarks.insert(Remark::OneSign);
+            self.remarks.insert(Remark::Skew);
         }
         self.log_pvalue_bounds = (lower.max(own.0), upper.max(own.1));
     }

@@ -31,8 +31,8 @@ pub enum Remark {
     },
     /// Even the largest statistic that the default covariance allows is too small.
     TooManyFeatures,
-    /// The part of the set with the other sign would have made the p-value much smaller.
-    OneSign,
+    /// The allowance for skew has made the p-value much larger.
+    Skew,
     /// Copied rows have raised the variance by more than a little.
     Copies,
 }
@@ -87,8 +87,8 @@ impl fmt::Display for Remark {
                  difference: test fewer features, give cov=, or use test_features (test_channels \
                  for matrices)"
             }
-            Self::OneSign => {
-                "one side may be a skewed tail, so p counts only differences with the same sign"
+            Self::Skew => {
+                "one side may be a skewed tail, and the allowance for that has more than doubled p"
             }
             Self::Copies => "some rows are copies of others, and do not count as new evidence",
         })

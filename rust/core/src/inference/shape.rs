@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, Array3, ArrayView2, ArrayView3, CowArray, Ix3, s};
+use ndarray::{Array2, Array3, ArrayView1, ArrayView2, ArrayView3, CowArray, Ix3, s};
 
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
@@ -22,6 +22,16 @@ pub struct Shapes<'a> {
     pub distinct: &'a [Shape],
     /// The shape of each comparison.
     pub of_comparison: &'a [usize],
+    /// What each comparison adds to it. It may be empty, if none adds anything.
+    pub blends: &'a [Blend],
+}
+
+/// Some more parts, each with a weight: the scatter of the populations that a comparison cuts.
+pub struct Blend {
+    /// The parts and their weights.
+    pub parts: Vec<(usize, f64)>,
+    /// Their weighted degrees of freedom.
+    pub df: f64,
 }
 
 /// The sum of some parts, and of the outer product of each gap with itself.
@@ -41,6 +51,8 @@ pub struct Shape {
 pub struct Matrix<'a> {
     /// The shape.
     pub shape: &'a Shape,
+    /// What its comparison adds to it.
+    pub blend: &'a Blend,
     parts: ArrayView3<'a, f64>,
     tested: &'a [usize],
 }
@@ -57,10 +69,27 @@ pub struct Projected<'a> {
 pub struct Axis {
     /// A unit vector.
     pub direction: Vec<f64>,
-    /// The shape's entry for the feature itself.
+    /// The shape's entry for the feature itself, before any bend.
     pub scatter: f64,
     /// The length of its column.
     pub length: f64,
+    /// The multiple of ggᵀ that was added to the shape.
+    pub bend: f64,
+}
+
+impl Axis {
+    /// Adds `bend` times ggᵀ to the shape of a feature. `rows` are the projections on the axis, and
+    /// `on_normal` those on g.
+    pub fn add(&mut self, feature: usize, bend: f64, normal: &[f64], rows: (&mut [f64], &[f64])) {
+        let weight = bend * normal[feature] / self.length;
+        let add = |sum: &mut [f64], term| vectorized!(simd => kernels::add_scaled(simd, sum, term, weight));
+        add(&mut self.direction, normal);
+        add(rows.0, rows.1);
+        let stretch = normalize(&mut self.direction);
+        let shrink = stretch.recip();
+        rows.0.iter_mut().for_each(|row| *row *= shrink);
+        (self.length, self.bend) = (self.length * stretch, bend);
+    }
 }
 
 /// The axes of some features, and how the rows lie along them.
@@ -74,10 +103,15 @@ pub struct Axes {
 }
 
 impl<'a> Shapes<'a> {
-    /// One of the distinct shapes.
-    pub fn matrix<'s>(&'s self, index: usize, tested: &'s [usize]) -> Matrix<'s> {
+    /// The shape of a comparison.
+    pub fn matrix<'s>(&'s self, comparison: usize, tested: &'s [usize]) -> Matrix<'s> {
+        static NONE: Blend = Blend {
+            parts: Vec::new(),
+            df: 0.0,
+        };
         Matrix {
-            shape: &self.distinct[index],
+            shape: &self.distinct[self.of_comparison[comparison]],
+            blend: self.blends.get(comparison).unwrap_or(&NONE),
             parts: self.parts.view(),
             tested,
         }
@@ -107,12 +141,20 @@ impl<'a> Shapes<'a> {
 }
 
 impl Matrix<'_> {
+    /// The variance by generalised least squares, if there is one, from a sum of squares in the shape.
+    pub fn whitened(&self, scatter: f64) -> Option<f64> {
+        let df = self.shape.df.filter(|_| self.shape.whitened)?;
+        Some(scatter / (df as f64 + self.blend.df))
+    }
+
+    fn weighted_parts(&self) -> impl Iterator<Item = (usize, f64)> {
+        let own = self.shape.parts.iter().map(|part| (*part, 1.0));
+        own.chain(self.blend.parts.iter().copied())
+    }
+
     fn entry(&self, position: usize, feature: usize) -> f64 {
-        let parts = self
-            .shape
-            .parts
-            .iter()
-            .map(|part| self.parts[[*part, position, feature]]);
+        let parts = (self.weighted_parts())
+            .map(|(part, share)| share * self.parts[[part, position, feature]]);
         let (gaps, own) = (&self.shape.gaps, self.tested[position]);
         parts
             .chain((0..gaps.nrows()).map(|gap| gaps[[gap, own]] * gaps[[gap, feature]]))
@@ -129,11 +171,7 @@ impl Matrix<'_> {
         gaps: ArrayView2<f64>,
         sum: &mut [f64],
     ) {
-        let own = self
-            .shape
-            .parts
-            .iter()
-            .map(|part| (parts.row(*part), weight));
+        let own = (self.weighted_parts()).map(|(part, share)| (parts.row(part), share * weight));
         let between = gaps.rows().into_iter().zip(self.shape.gaps.column(feature));
         for (term, weight) in own.chain(between.map(|(gap, share)| (gap, weight * share))) {
             let term = term.as_slice().expect("rows are contiguous");
@@ -176,6 +214,38 @@ impl Matrix<'_> {
         direction
     }
 
+    /// The length of a difference, and its `regress`, under the shape plus the outer product of
+    /// `extra` with itself. `factor` is the shape's own (Sherman and Morrison).
+    pub fn bent(
+        &self,
+        factor: &Factor,
+        difference: &[f64],
+        extra: ArrayView1<f64>,
+    ) -> (f64, Vec<f64>) {
+        let features = || {
+            factor
+                .pivots()
+                .iter()
+                .map(|position| self.tested[*position])
+        };
+        let (_, plain) = factor.solve(|position| difference[self.tested[position]]);
+        let (reach, against) = factor.solve(|position| extra[self.tested[position]]);
+        let product: f64 = features().zip(&plain).map(|(j, x)| extra[j] * x).sum();
+        let share = product / (1.0 + reach * reach);
+        let solution = Vec::from_iter(plain.iter().zip(against).map(|(x, y)| x - share * y));
+        let mut direction = self.regress(difference, factor.pivots(), &solution);
+        direction
+            .iter_mut()
+            .zip(extra)
+            .for_each(|(x, extra)| *x += share * extra);
+        features().for_each(|j| direction[j] = difference[j]);
+        let squared: f64 = features()
+            .zip(&solution)
+            .map(|(j, x)| difference[j] * x)
+            .sum();
+        (squared.sqrt(), direction)
+    }
+
     /// The axes of some tested features, from the `projected` terms if there are any.
     pub fn axes(
         &self,
@@ -191,6 +261,7 @@ impl Matrix<'_> {
                 scatter: direction[self.tested[position]],
                 length: normalize(&mut direction),
                 direction,
+                bend: 0.0,
             }
         };
         let axes: Vec<_> = positions.clone().map(axis).collect();

@@ -14,11 +14,14 @@ const FEW_ROWS: f64 = 4.0;
 const LOPSIDED: f64 = 1.25;
 
 /// The variance along one direction.
+#[derive(Clone, Copy)]
 pub struct Variance {
     /// σ².
     pub value: f64,
     /// Whether the smaller side is wide or far out, as the tail of a skewed population would be.
     pub lopsided: bool,
+    /// Whether a side may at least be a slice of such a tail.
+    pub in_tail: bool,
 }
 
 impl From<f64> for Variance {
@@ -26,6 +29,7 @@ impl From<f64> for Variance {
         Self {
             value,
             lopsided: false,
+            in_tail: false,
         }
     }
 }
@@ -42,11 +46,15 @@ struct Side {
 /// The rule for one comparison.
 pub struct Spread<'a> {
     clusters: [&'a [usize]; 2],
+    /// The side of each cluster.
+    places: Vec<Option<usize>>,
     sides: [Side; 2],
     /// The expected sums of squares of a feature with variance 1, in the rows compared and in all.
     pooled_df: f64,
     overall_df: f64,
     reciprocal_sizes: f64,
+    /// The plain variance, in the rows compared, of a feature whose entry in Σ is 1.
+    pub level: f64,
     /// The factor by which copied rows raise the variance of the difference.
     pub copies: f64,
 }
@@ -93,13 +101,22 @@ impl<'a> Spread<'a> {
             level: traces[side] / sizes[side],
             noise: noises[side] * (1.0 + copies[side] / sizes[side]),
         });
+        let pooled_df =
+            traces[0] + traces[1] - (sums[0] + sums[1] + across) / (sizes[0] + sizes[1]);
+        let copies = (sides[0].noise + sides[1].noise) / (noises[0] + noises[1]);
+        let mut places = vec![None; partition.clusters()];
+        for (index, side) in clusters.iter().enumerate() {
+            side.iter().for_each(|k| places[*k] = Some(index));
+        }
         Self {
             clusters,
+            places,
             sides,
-            pooled_df: traces[0] + traces[1] - (sums[0] + sums[1] + across) / (sizes[0] + sizes[1]),
+            pooled_df,
+            level: pooled_df / (sizes[0] + sizes[1] - 1.0) / copies,
             reciprocal_sizes: sizes[0].recip() + sizes[1].recip(),
             overall_df: level * (rows - 1.0),
-            copies: (sides[0].noise + sides[1].noise) / (noises[0] + noises[1]),
+            copies,
         }
     }
 
@@ -110,24 +127,41 @@ impl<'a> Spread<'a> {
         let both = values[0].join(values[1]);
         let pooled = whitened.unwrap_or(both.squares / self.pooled_df);
         let overall = moments.overall(column).squares / self.overall_df;
+        let difference = values[0].mean - values[1].mean;
         // Welch's weights: each side counts by its share in the variance of the difference.
-        let weighted = |term: &dyn Fn(Moment, Side) -> f64| {
-            let [a, b] =
-                [0, 1].map(|side| self.sides[side].noise * term(values[side], self.sides[side]));
-            (a + b) / (self.sides[0].noise + self.sides[1].noise)
-        };
-        let own = |values: Moment, side: Side| values.squares / (values.count * side.level);
-        let welch = weighted(&|values, side| {
-            let offset = (values.mean - both.mean).powi(2) / side.level;
-            own(values, side) + (FEW_ROWS * own(values, side) + offset) * side.noise / side.level
-        });
-        let level = weighted(&|_, side| side.level);
-        let tail = (values[0].mean - values[1].mean).abs() * (weighted(&own) / level).sqrt();
-        let estimates = [overall.min(MOST_WIDENING * pooled), welch, tail];
-        let largest = estimates.into_iter().fold(pooled, f64::max);
+        let [mut welch, mut narrow, mut wide, mut level] = [0.0; 4];
+        for (
+            index,
+            Side {
+                level: own_level,
+                noise,
+            },
+        ) in self.sides.into_iter().enumerate()
+        {
+            let variance = |values: Moment| values.squares / (values.count * own_level);
+            let (own, outwards) = (values[index], [difference, -difference][index]);
+            let weight = noise / (self.sides[0].noise + self.sides[1].noise);
+            let doubt = 1.0 + FEW_ROWS * noise / own_level;
+            let offset = (own.mean - both.mean).powi(2) * noise / own_level.powi(2);
+            // A slice of a tail is narrower than the tail.
+            let clusters = moments.each(column).zip(&self.places);
+            let beyond = clusters.filter(|(other, place)| {
+                **place != Some(index) && (other.mean - own.mean) * outwards > 0.0
+            });
+            let whole = variance(beyond.map(|(other, _)| other).fold(own, Moment::join));
+            welch += weight * (doubt * variance(own) + offset);
+            narrow += weight * variance(own);
+            wide += weight
+                * (1.0 + FEW_ROWS / own.count)
+                * whole.min(MOST_WIDENING * pooled).max(variance(own));
+            level += weight * own_level;
+        }
+        let [slice, tail] = [narrow, wide].map(|own| difference.abs() * (own / level).sqrt());
+        let widened = overall.min(MOST_WIDENING * pooled).max(pooled);
         Variance {
-            value: self.copies * largest,
-            lopsided: welch.max(tail) > LOPSIDED * pooled,
+            value: self.copies * widened.max(welch).max(tail),
+            lopsided: welch.max(slice) > LOPSIDED * pooled || tail > LOPSIDED * widened,
+            in_tail: welch.max(tail) > LOPSIDED * pooled,
         }
     }
 

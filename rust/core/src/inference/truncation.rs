@@ -4,6 +4,10 @@ use crate::inference::Remarks;
 use crate::inference::law::Law;
 use crate::line::intervals::{Interval, IntervalSet};
 
+/// The cells from one tooth of a comb to the next: so many that a tooth nearly always lies in one
+/// piece.
+pub const COMB_CELLS: f64 = 65_536.0;
+
 /// What is known of the truncation set, in offsets from the observed statistic.
 #[derive(Clone, Debug, Default)]
 pub struct Truncation {

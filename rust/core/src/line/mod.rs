@@ -17,6 +17,19 @@ pub struct Sides {
     pub b: Vec<usize>,
 }
 
+impl Sides {
+    /// The entry of ν for the rows of each cluster, given the clusters' sizes.
+    pub fn weights(&self, sizes: &[usize]) -> Vec<f64> {
+        let mut weights = vec![0.0; sizes.len()];
+        for (side, sign) in [(&self.a, 1.0), (&self.b, -1.0)] {
+            let size: usize = side.iter().map(|cluster| sizes[*cluster]).sum();
+            side.iter()
+                .for_each(|cluster| weights[*cluster] = sign / size as f64);
+        }
+        weights
+    }
+}
+
 /// How fast each row moves: a = Uν / s².
 pub enum Motion {
     /// One rate for each cluster, when rows are independent or compound symmetric. Noise stays put.

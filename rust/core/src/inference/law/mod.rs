@@ -126,7 +126,8 @@ impl Law {
         log_share(self.log_tail_mass(tail_set), self.log_body_mass(body_set))
     }
 
-    fn log_total(&self, parts: impl Iterator<Item = Interval>) -> f64 {
+    /// The log mass of some intervals that do not overlap.
+    pub fn log_total(&self, parts: impl Iterator<Item = Interval>) -> f64 {
         let masses = parts.map(|part| self.log_mass(part));
         masses.fold(f64::NEG_INFINITY, log_add)
     }
