@@ -65,7 +65,7 @@ class Compared:
         parts, shape, blends = kept
         each = [part.rows(tested, threads) for part in parts]
         rows = np.array(each) if len(each) > 1 else each[0][None]
-        cov = CoreCovariance(rows, [shape], [0], census=self._census, blends=blends)
+        cov = CoreCovariance(rows, [shape], [0], self._census, blends)
         added = [(parts[place], weight) for blend in blends for place, weight in blend.parts]
         return cov, Used(parts[0], shape.gaps, added)
 
@@ -111,7 +111,7 @@ class Compared:
                     out[:] = Scatter(part.source, width).rows(chosen, threads)
                 projections = rows[..., q:] if by_gram else None
                 cov = CoreCovariance(
-                    rows[..., :q], shapes, shape_of, projections, self._census, blends=blends
+                    rows[..., :q], shapes, shape_of, self._census, blends, projections
                 )
                 yield Batch(indices, columns, features, cov)
 

@@ -28,6 +28,14 @@ class Blend(NamedTuple):
     df: float
 
 
+class Given(NamedTuple):
+    """The variances of the tested features, and for a joint test with a matrix its factor."""
+
+    variances: Floats
+    factor: _core.Factor | None
+    holdout_df: int | None
+
+
 class CoreCovariance(NamedTuple):
     """The shape of each comparison, and either given variances or the census for the default."""
 
@@ -35,12 +43,9 @@ class CoreCovariance(NamedTuple):
     parts: Floats
     shapes: Sequence[Shape]
     shape_of: Sequence[int]
-    projections: Floats | None = None
-    census: _core.Census | None = None
-    variances: Floats | None = None
-    factor: _core.Factor | None = None
-    holdout_df: int | None = None
+    scale: Given | _core.Census
     blends: Sequence[Blend] = ()
+    projections: Floats | None = None
 
 
 class CoreRowCovariance(NamedTuple):

@@ -29,7 +29,7 @@ from .._input.arrays import (
     load_data,
     not_finite,
 )
-from .core import CoreCovariance, Shape
+from .core import CoreCovariance, Given, Shape
 from .rows import RowCovariance, as_row_covariance, as_row_precision
 from .scatter import Residuals, Scatter, check_matrix_size
 
@@ -81,23 +81,18 @@ class Covariance:
     ) -> CoreCovariance:
         """This Σ as the scale and the shape of some comparisons."""
         q = self._n_features
-        shape = Shape([0] * self._is_matrix, np.empty((0, q)))
-        cov = CoreCovariance(
-            np.empty((0, len(features or range(q)), q)), [shape], [0] * n_comparisons
-        )
-        cov = self._scale(cov, features, separately, threads)
-        if not self._is_matrix:
-            return cov
-        return cov._replace(parts=np.ascontiguousarray(self._rows(features, threads))[None])
+        shapes = [Shape([0] * self._is_matrix, np.empty((0, q)))]
+        scale = self._scale(features, separately, threads)
+        if self._is_matrix:
+            parts = np.ascontiguousarray(self._rows(features, threads))[None]
+        else:
+            parts = np.empty((0, len(features or range(q)), q))
+        return CoreCovariance(parts, shapes, [0] * n_comparisons, scale)
 
     def _scale(
-        self,
-        cov: CoreCovariance,
-        features: Sequence[int] | None,
-        separately: bool,
-        threads: int | None,
-    ) -> CoreCovariance:
-        """This Σ as the scale of the shapes in `cov`."""
+        self, features: Sequence[int] | None, separately: bool, threads: int | None
+    ) -> Given:
+        """This Σ as the scale of some shapes."""
         variances, factor = self._variances(), None
         variances = np.array(variances if features is None else variances[list(features)])
         if self._is_matrix and not separately and len(variances) > 1:
@@ -105,9 +100,7 @@ class Covariance:
             if factored is None or factored[0] != features:
                 self._factored = factored = features, self._factor(features, threads)
             factor = factored[1]
-        return cov._replace(
-            census=None, variances=variances, factor=factor, holdout_df=self._holdout_df
-        )
+        return Given(variances, factor, self._holdout_df)
 
 
 class CovarianceEstimate(Covariance):

@@ -59,7 +59,7 @@ class Model(NamedTuple):
         if self._shapes_itself(given, tested, separately=False):
             return given._for_core(1, tested, False, threads), given
         cov = self.rows.compared(threads).one(sides, tested, threads)[0]
-        return given._scale(cov, tested, False, threads), given
+        return cov._replace(scale=given._scale(tested, False, threads)), given
 
     def batches(
         self, comparisons: Sequence[Sides], tested: Sequence[int] | None, separately: bool
@@ -77,9 +77,8 @@ class Model(NamedTuple):
             if given is None:
                 yield batch
             else:
-                yield batch._replace(
-                    cov=given._scale(batch.cov, batch.features, separately, threads)
-                )
+                scale = given._scale(batch.features, separately, threads)
+                yield batch._replace(cov=batch.cov._replace(scale=scale))
 
     def _shapes_itself(
         self, given: Covariance, tested: Sequence[int] | None, separately: bool

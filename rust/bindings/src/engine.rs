@@ -47,7 +47,7 @@ impl Engine {
         let fit = self.0.as_ref();
         let conditioning =
             driver::conditioning(fit, request.options.conditioning).map_err(to_python)?;
-        let (features, holdout_df) = (&request.features, request.cov.holdout_df);
+        let (features, holdout_df) = (&request.features, request.holdout_df());
         let mut found = request.run(fit, &progress, true, |outcome, contrast| {
             let differences = match features {
                 Some(tested) => tested.iter().map(|j| contrast.difference[*j]).collect(),

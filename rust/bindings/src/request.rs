@@ -18,7 +18,7 @@ pub struct Request<'py> {
     pub features: Option<Vec<usize>>,
     separately: bool,
     levels: Vec<f64>,
-    pub cov: Cov<'py>,
+    cov: Cov<'py>,
     row_cov: RowCov<'py>,
     pub options: Options,
 }
@@ -33,16 +33,26 @@ pub struct Options {
 }
 
 #[derive(FromPyObject)]
-pub struct Cov<'py> {
+struct Cov<'py> {
     parts: PyReadonlyArray3<'py, f64>,
     projections: Option<PyReadonlyArray3<'py, f64>>,
     shapes: Vec<PyShape<'py>>,
     shape_of: Vec<usize>,
     blends: Vec<PyBlend>,
-    census: Option<Bound<'py, PyCensus>>,
-    variances: Option<PyReadonlyArray1<'py, f64>>,
+    #[pyo3(from_py_with = to_scale)]
+    scale: PyScale<'py>,
+}
+
+enum PyScale<'py> {
+    Given(Given<'py>),
+    Compared(Bound<'py, PyCensus>),
+}
+
+#[derive(FromPyObject)]
+struct Given<'py> {
+    variances: PyReadonlyArray1<'py, f64>,
     factor: Option<Bound<'py, PyFactor>>,
-    pub holdout_df: Option<f64>,
+    holdout_df: Option<f64>,
 }
 
 #[derive(FromPyObject)]
@@ -73,7 +83,22 @@ fn to_conditioning(name: &Bound<'_, PyAny>) -> PyResult<Conditioning> {
     })
 }
 
+/// A derived conversion would format an error for each variant that it passes over.
+fn to_scale<'py>(scale: &Bound<'py, PyAny>) -> PyResult<PyScale<'py>> {
+    Ok(match scale.cast() {
+        Ok(census) => PyScale::Compared(census.clone()),
+        Err(_) => PyScale::Given(scale.extract()?),
+    })
+}
+
 impl Request<'_> {
+    pub fn holdout_df(&self) -> Option<f64> {
+        match &self.cov.scale {
+            PyScale::Given(given) => given.holdout_df,
+            PyScale::Compared(_) => None,
+        }
+    }
+
     /// Runs the tests. `progress` hears of the reruns of a `lone` test, and otherwise of tests.
     pub fn run<T: Send>(
         &self,
@@ -110,13 +135,13 @@ impl Request<'_> {
                 of_comparison: &cov.shape_of,
                 blends: &blends,
             },
-            scale: match &cov.variances {
-                Some(variances) => Scale::Given {
-                    variances: variances.as_slice()?,
-                    factor: cov.factor.as_ref().map(|factor| &factor.get().0),
-                    holdout_df: cov.holdout_df,
+            scale: match &cov.scale {
+                PyScale::Given(given) => Scale::Given {
+                    variances: given.variances.as_slice()?,
+                    factor: given.factor.as_ref().map(|factor| &factor.get().0),
+                    holdout_df: given.holdout_df,
                 },
-                None => Scale::Compared(&cov.census.as_ref().expect("one is given").get().0),
+                PyScale::Compared(census) => Scale::Compared(&census.get().0),
             },
             row_covariance: match &self.row_cov.products {
                 Some(products) => RowCovariance::General {

@@ -14,6 +14,11 @@ const MAX_ROWS: usize = 1 << 31;
 /// The discriminants of the truncation set hold fourth powers of the data, which must fit an `f64`.
 const RADIUS_LIMITS: Range<f64> = 1e-60..1e60;
 
+/// Data of up to this many values stay in a core's own cache.
+const CACHED_VALUES: usize = 1 << 17;
+/// The processor finds the rest of a longer row by itself.
+const PREFETCHED_FEATURES: usize = 256;
+
 /// An owned, finite, row-major matrix, held relative to a point among its rows, so that a large
 /// common offset costs no digits.
 pub struct Data {
@@ -109,6 +114,14 @@ impl Data {
             *row = self.row(*index as usize);
         }
         rows
+    }
+
+    /// Starts to fetch the first of some scattered rows, which the processor could not foresee.
+    #[inline(always)]
+    pub fn prefetch(&self, rows: impl Iterator<Item = usize>) {
+        for row in rows.take(LANES * usize::from(self.values.len() > CACHED_VALUES)) {
+            kernels::prefetch(&self.row(row)[..self.features().min(PREFETCHED_FEATURES)]);
+        }
     }
 
     /// All rows, relative to the origin.

@@ -22,6 +22,15 @@ pub fn load<S: Simd>(simd: S, values: &[f64], fill: f64) -> f64x8<S> {
     }
 }
 
+/// Asks for some values to be brought into the cache, without waiting for them.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    let bytes = values.as_ptr().cast::<u8>();
+    for line in (0..size_of_val(values)).step_by(64) {
+        branches::prefetch_read_data::<_, 1>(bytes.wrapping_add(line));
+    }
+}
+
 /// The inner product of two rows of equal length.
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
@@ -149,12 +158,17 @@ impl Panel {
             store(g, out.get_mut(6));
             store(h, out.get_mut(7));
         }
-        for (point, out) in self
-            .spare
-            .chunks_exact(self.features)
-            .zip(&mut out[self.points..])
-        {
-            across_features(simd, point, &rows).store_array(out);
+        let spare = self.spare.len() / self.features;
+        // Several points share each load of a row. Narrower processors lack the registers for that.
+        let together = if S::f64s::LEN == LANES { 4 } else { 1 };
+        let groups = self.spare.chunks(together * self.features);
+        for (points, out) in groups.zip(out[self.points..][..spare].chunks_mut(together)) {
+            match out.len() {
+                1 => across_features::<S, 1>(simd, points, &rows, out),
+                2 => across_features::<S, 2>(simd, points, &rows, out),
+                3 => across_features::<S, 3>(simd, points, &rows, out),
+                _ => across_features::<S, 4>(simd, points, &rows, out),
+            }
         }
     }
 }
@@ -180,33 +194,48 @@ fn across_rows<S: Simd, const Q: usize>(
     }
 }
 
-/// The squared distances from one point, of at least eight features, to eight rows.
+/// The squared distances from `P` points, of at least eight features, to eight rows.
 #[inline(always)]
-fn across_features<S: Simd>(simd: S, point: &[f64], rows: &[&[f64]; LANES]) -> f64x8<S> {
+fn across_features<S: Simd, const P: usize>(
+    simd: S,
+    points: &[f64],
+    rows: &[&[f64]; LANES],
+    out: &mut [Lanes],
+) {
+    const TOGETHER: usize = LANES / 2;
     // The last vector overlaps the one before it, and counts only its new lanes.
-    let (whole, last) = (point.as_chunks::<LANES>().0, point.len() - LANES);
-    let fresh = f64x8::from_fn(simd, |lane| f64::from(lane + point.len() % LANES >= LANES));
-    let mut sums = [f64x8::splat(simd, 0.0); LANES];
-    let mut vectors = [whole; LANES];
-    for ((sum, vectors), row) in sums.iter_mut().zip(&mut vectors).zip(rows) {
-        let tail = f64x8::from_slice(simd, &point[last..])
-            - f64x8::from_slice(simd, &row[last..][..LANES]);
-        (*sum, *vectors) = (tail * tail * fresh, &row.as_chunks().0[..whole.len()]);
-    }
-    // Rows are summed side by side, so that no sum waits for its last term. Narrower processors
-    // have the registers for half of them.
-    let together = if S::f64s::LEN == LANES { LANES } else { 4 };
-    for first in (0..LANES).step_by(together) {
-        for (index, point) in whole.iter().enumerate() {
-            let point = f64x8::load_array_ref(simd, point);
-            for row in first..first + together {
-                let difference = point - f64x8::load_array_ref(simd, &vectors[row][index]);
-                sums[row] = difference.mul_add(difference, sums[row]);
+    let features = points.len() / P;
+    let (whole, last) = (features / LANES, features - LANES);
+    let fresh = f64x8::from_fn(simd, |lane| f64::from(lane + features % LANES >= LANES));
+    let mut totals = [[f64x8::splat(simd, 0.0); LANES]; P];
+    for first in [0, TOGETHER] {
+        let mut sums = [[f64x8::splat(simd, 0.0); TOGETHER]; P];
+        let (mut of_points, mut of_rows) = ([&[][..]; P], [&[][..]; TOGETHER]);
+        for point in 0..P {
+            let values = &points[point * features..][..features];
+            of_points[point] = &values.as_chunks::<LANES>().0[..whole];
+            for row in 0..TOGETHER {
+                of_rows[row] = &rows[first + row].as_chunks::<LANES>().0[..whole];
+                let tail = f64x8::from_slice(simd, &values[last..])
+                    - f64x8::from_slice(simd, &rows[first + row][last..][..LANES]);
+                sums[point][row] = tail * tail * fresh;
             }
         }
+        for index in 0..whole {
+            for row in 0..TOGETHER {
+                let values = f64x8::load_array_ref(simd, &of_rows[row][index]);
+                for point in 0..P {
+                    let difference = f64x8::load_array_ref(simd, &of_points[point][index]) - values;
+                    sums[point][row] = difference.mul_add(difference, sums[point][row]);
+                }
+            }
+        }
+        (0..P).for_each(|point| totals[point][first..][..TOGETHER].copy_from_slice(&sums[point]));
     }
-    let [a, b, c, d, e, f, g, h] = transpose(sums);
-    ((a + b) + (c + d)) + ((e + f) + (g + h))
+    for (sums, out) in totals.into_iter().zip(out) {
+        let [a, b, c, d, e, f, g, h] = transpose(sums);
+        (((a + b) + (c + d)) + ((e + f) + (g + h))).store_array(out);
+    }
 }
 
 #[inline(always)]

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::f64::consts::TAU;
+use std::iter::successors;
 
 use crate::compute::data::Data;
 use crate::compute::kernels;
@@ -23,6 +24,8 @@ const SAMPLE: usize = 32;
 const STRIDE: u64 = 2_654_435_761;
 /// Values this close, as a share of their range, are equal but for arithmetic done on them.
 const ROUNDING: f64 = 1e-6;
+/// The bins across that range, in words of 64.
+const BIN_WORDS: usize = 251;
 /// With fewer rows than this at each place, gaps are no longer than among continuous values.
 const BUNCH: f64 = 1.75;
 /// The least amplitude of a ripple that matters, and the least in its standard errors.
@@ -86,7 +89,13 @@ fn bunch_at(
     let difference: &[f64] = &means.map(|(a, b)| a - b).collect::<Vec<_>>();
     let members = pair.map(|cluster| move |row: usize| partition.labels[row] as usize == cluster);
     let rows = data.rows() as u64;
-    let shuffled = || (0..rows).map(|index| (index * STRIDE % rows) as usize);
+    let stride = STRIDE % rows;
+    let next = move |row: &u64| Some(row + stride - if row + stride < rows { 0 } else { rows });
+    let shuffled = || {
+        successors(Some(0), next)
+            .take(data.rows())
+            .map(|row| row as usize)
+    };
     let samples = members
         .iter()
         .flat_map(|member| shuffled().filter(|row| member(*row)).take(SAMPLE));
@@ -128,16 +137,35 @@ fn bunch_at(
     }
 }
 
-/// The distance from the commonest value to the next, if any value repeats.
+/// The distance from the commonest value to the next, if values repeat. One repeat may be chance.
 fn step(mut values: Vec<f64>) -> Option<f64> {
+    let ends = (f64::INFINITY, f64::NEG_INFINITY);
+    let (least, most) = (values.iter()).fold(ends, |(a, b), x| (a.min(*x), b.max(*x)));
+    let (rounding, scale) = (
+        ROUNDING * (most - least),
+        (64 * BIN_WORDS - 1) as f64 / (most - least),
+    );
+    // Continuous values seldom share even a coarse bin, and that spares the sort.
+    let (mut bins, mut shared) = ([0_u64; BIN_WORDS], 0);
+    for bin in values
+        .iter()
+        .map(|value| ((value - least) * scale) as u32 as usize)
+    {
+        shared += bins[bin / 64] >> (bin % 64) & 1;
+        bins[bin / 64] |= 1 << (bin % 64);
+    }
+    if shared < 2 {
+        return None;
+    }
     values.sort_unstable_by(f64::total_cmp);
-    let rounding = ROUNDING * (values[values.len() - 1] - values[0]);
-    let commonest = values
-        .chunk_by(|a, b| b - a <= rounding)
-        .max_by_key(|equal| equal.len())?;
-    let distances = values.iter().map(|value| (value - commonest[0]).abs());
+    let groups = || values.chunk_by(|a, b| b - a <= rounding);
+    if groups().count() + 1 >= values.len() {
+        return None;
+    }
+    let commonest = groups().max_by_key(|equal| equal.len())?[0];
+    let distances = values.iter().map(|value| (value - commonest).abs());
     distances
-        .filter(|distance| *distance > 2.0 * rounding && commonest.len() > 1)
+        .filter(|distance| *distance > 2.0 * rounding)
         .reduce(f64::min)
 }
 

@@ -4,7 +4,7 @@ use ndarray::{ArrayView1, ArrayView2};
 
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
-use crate::compute::kernels;
+use crate::compute::kernels::{self, LANES};
 use crate::{Result, vectorized};
 
 /// Two neighbours, by their places in a list of clusters.
@@ -69,7 +69,8 @@ pub fn squares_along(
     let vector = vector.to_slice().expect("rows are contiguous");
     let sums = exec.map(rows.chunks(data.chunk_rows()), work, |rows| {
         let mut sum = 0.0;
-        vectorized!(simd => for row in rows {
+        vectorized!(simd => for (index, row) in rows.iter().enumerate() {
+            data.prefetch(rows.get(index + LANES).into_iter().copied());
             sum += (kernels::dot(simd, data.row(*row), vector) - centre).powi(2);
         });
         Ok(sum)

@@ -41,10 +41,14 @@ impl Ties {
             let values = data.row(pair[0]).iter().zip(data.row(pair[1]));
             pair[0] != pair[1] && values.fold(false, |any, (a, b)| any | (a == b && *a != 0.0))
         });
-        let prints = copies::keyed(data, &sample, 0..data.features(), exec)?;
-        let repeats = prints
-            .windows(2)
-            .any(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1);
+        let repeat_in = |columns: usize| -> Result<bool> {
+            let prints = copies::keyed(data, &sample, 0..columns, exec)?;
+            Ok(prints
+                .windows(2)
+                .any(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1))
+        };
+        // One continuous column rules it out.
+        let repeats = repeat_in(1)? && repeat_in(data.features())?;
         Ok(Self { discrete, repeats })
     }
 

@@ -6,6 +6,7 @@ use fearless_simd::{f32x16, i32x16, prelude::*};
 
 use crate::compute::data::Data;
 use crate::compute::exec::{Exec, cached};
+use crate::compute::kernels;
 use crate::compute::partition::Partition;
 use crate::kmeans::fit::blocks::Rows;
 use crate::{Result, vectorized};
@@ -14,8 +15,8 @@ use crate::{Result, vectorized};
 pub const PAGE: usize = WIDTH * VECTORS;
 pub const WIDTH: usize = 16;
 pub const VECTORS: usize = 4;
-/// The points whose inner products with a page are summed in registers at once.
-pub const GROUP: usize = 4;
+/// The features whose products are summed as integers, before they go over to single precision.
+pub const RUN: usize = 16;
 
 /// One number for each row of a page.
 #[derive(Clone, Copy, Default)]
@@ -40,19 +41,68 @@ impl Frame {
     }
 
     #[inline(always)]
-    pub fn place(&self, point: &[f64]) -> impl Iterator<Item = f64> {
+    pub fn squared_length<S: Simd>(&self, simd: S, point: &[f64]) -> f64 {
+        kernels::squared_distance(simd, point, &self.mean) * self.scale * self.scale
+    }
+
+    #[inline(always)]
+    fn place(&self, point: &[f64]) -> impl Iterator<Item = f64> {
         (point.iter().zip(&self.mean)).map(|(x, mean)| (x - mean) * self.scale)
     }
 }
 
-/// The coordinates of a page's rows. Screening waits on memory, so two share a word: the word
-/// itself is the first, and its low half, shifted up, is the second.
-pub struct Page {
-    words: Vec<Strip<i32>>,
-    /// What 1 stands for.
-    unit: f32,
+/// Coordinates in whole steps, with two features to a word.
+pub struct Rounded<Word> {
+    words: Vec<Word>,
+    step: f32,
     /// The greatest length of a row, and of its rounding error.
     pub lengths: [f64; 2],
+}
+
+pub type Page = Rounded<Strip<i32>>;
+pub type Point = Rounded<i32>;
+
+impl Point {
+    #[inline(always)]
+    pub fn new<S: Simd>(simd: S, frame: &Frame, point: &[f64]) -> Self {
+        let mut values = vec![0.0; point.len().next_multiple_of(RUN)];
+        (values.iter_mut().zip(frame.place(point))).for_each(|(value, x)| *value = x as f32);
+        let runs = || {
+            values
+                .as_chunks()
+                .0
+                .iter()
+                .map(|run| f32x16::load_array_ref(simd, run))
+        };
+        let (mut sizes, mut longest, mut square) = (f32x16::splat(simd, 0.0), 0.0_f32, 0.0);
+        for run in runs() {
+            let own = (run * run).reduce_sum();
+            (sizes, longest, square) = (sizes.max(run.abs()), longest.max(own), square + own);
+        }
+        let (step, mut errors) = (step(sizes.reduce_max(), longest), f32x16::splat(simd, 0.0));
+        for run in runs() {
+            let error = ((run * step.recip() + BIAS) - BIAS).mul_add(-step, run);
+            errors = error.mul_add(error, errors);
+        }
+        let words = values
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[a, b]| word(*a, *b, step).0);
+        Self::from_parts(words.collect(), step, [square, errors.reduce_sum()])
+    }
+}
+
+impl<Word> Rounded<Word> {
+    fn from_parts(words: Vec<Word>, step: f32, squares: [f32; 2]) -> Self {
+        let [length, error] = squares.map(|square| 1.01 * f64::from(square).sqrt() + 1e-18);
+        let lengths = [length + error, error];
+        Self {
+            words,
+            step,
+            lengths,
+        }
+    }
 }
 
 impl Page {
@@ -63,62 +113,107 @@ impl Page {
             let values = frame.place(data.row(rows.get(lane) as usize));
             (features.iter_mut().zip(values)).for_each(|(lanes, x)| lanes[lane] = x as f32);
         }
-        let (mut squares, mut sizes) = ([0.0_f32; PAGE], [1e-20_f32; PAGE]);
-        for lanes in &features {
-            (0..PAGE).for_each(|lane| squares[lane] += lanes[lane] * lanes[lane]);
-            (0..PAGE).for_each(|lane| sizes[lane] = sizes[lane].max(lanes[lane].abs()));
+        let [mut sizes, mut longest, mut squares, mut errors] = [[0.0_f32; PAGE]; 4];
+        for run in features.chunks(RUN) {
+            let mut own = [0.0; PAGE];
+            for lanes in run {
+                (0..PAGE).for_each(|lane| own[lane] += lanes[lane] * lanes[lane]);
+                (0..PAGE).for_each(|lane| sizes[lane] = sizes[lane].max(lanes[lane].abs()));
+            }
+            (0..PAGE).for_each(|lane| longest[lane] = longest[lane].max(own[lane]));
+            (0..PAGE).for_each(|lane| squares[lane] += own[lane]);
         }
-        let [square, size] = [squares, sizes].map(|lanes| lanes.into_iter().fold(0.0, f32::max));
-        let step = size / 32_000.0;
+        let most = |lanes: [f32; PAGE]| lanes.into_iter().fold(0.0, f32::max);
+        let step = step(most(sizes), most(longest));
         let mut words = vec![Strip::<i32>::default(); features.len() / 2];
         for (words, [first, second]) in words.iter_mut().zip(features.as_chunks().0) {
-            for (lane, word) in words.0.as_flattened_mut().iter_mut().enumerate() {
-                let low = rounded(second[lane] / step) & 0xffff;
-                *word = rounded(first[lane] / step - low as f32 / 65_536.0) << 16 | low;
+            for (lane, out) in words.0.as_flattened_mut().iter_mut().enumerate() {
+                let (word, error) = word(first[lane], second[lane], step);
+                (*out, errors[lane]) = (word, errors[lane] + error);
             }
         }
-        let error = 0.51 * step * (data.features() as f32).sqrt();
-        let lengths = [square.sqrt() + error, error].map(f64::from);
-        let unit = step / 65_536.0;
-        Self {
-            words,
-            unit,
-            lengths,
-        }
+        Self::from_parts(words, step, [most(squares), most(errors)])
     }
 
-    /// Writes to `out[places[i]]` the inner products with point `i`, for `N` points from `first`.
+    /// Writes −2 times the inner products with some points to their places in `out`. Screening waits
+    /// on memory, so the `next` page is fetched meanwhile, a little at a time.
     #[inline(always)]
-    pub fn products<S: Simd, const N: usize>(
+    pub fn products<S: Simd>(
         &self,
         simd: S,
-        (points, first): (&[[f32; GROUP]], usize),
-        places: &[usize],
+        points: &[(usize, Point)],
+        next: &Self,
         out: &mut [Strip],
     ) {
-        let mut sums = [[f32x16::splat(simd, 0.0); VECTORS]; N];
-        for (words, [even, odd]) in self.words.iter().zip(points.as_chunks().0) {
-            for (vector, words) in words.0.iter().enumerate() {
-                let words = i32x16::load_array_ref(simd, words);
-                let (a, b): (f32x16<S>, f32x16<S>) = (words.to_float(), (words << 16).to_float());
-                for (point, sums) in (first..).zip(&mut sums) {
-                    sums[vector] = a.mul_add(even[point], b.mul_add(odd[point], sums[vector]));
+        points
+            .iter()
+            .for_each(|(place, _)| out[*place] = Strip::default());
+        // Narrower processors have the registers for one point only.
+        let group = if S::f32s::LEN == WIDTH { 4 } else { 1 };
+        let share = (RUN / 2).div_ceil(points.len().div_ceil(group).max(1));
+        for (run, next) in next.words.chunks(RUN / 2).enumerate() {
+            let mut shares = next.chunks(share);
+            for points in points.chunks(group) {
+                kernels::prefetch(shares.next().unwrap_or_default());
+                match points.len() {
+                    1 => self.add_run::<_, 1>(simd, run, points, out),
+                    2 => self.add_run::<_, 2>(simd, run, points, out),
+                    3 => self.add_run::<_, 3>(simd, run, points, out),
+                    _ => self.add_run::<_, 4>(simd, run, points, out),
                 }
             }
         }
-        for (point, sums) in (first..).zip(sums) {
-            for (sum, lanes) in sums.into_iter().zip(&mut out[places[point]].0) {
-                (sum * self.unit).store_array(lanes);
+    }
+
+    #[inline(always)]
+    fn add_run<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        run: usize,
+        points: &[(usize, Point)],
+        out: &mut [Strip],
+    ) {
+        let points: &[_; N] = points.first_chunk().expect("there are that many");
+        let own: [&[_; RUN / 2]; N] = points
+            .each_ref()
+            .map(|(_, point)| &point.words.as_chunks().0[run]);
+        let mut sums = [[i32x16::splat(simd, 0); VECTORS]; N];
+        for (index, words) in self.words[run * RUN / 2..].iter().enumerate().take(RUN / 2) {
+            for (sums, own) in sums.iter_mut().zip(own) {
+                let own = i32x16::splat(simd, own[index]).bitcast();
+                for (sum, words) in sums.iter_mut().zip(&words.0) {
+                    let words = i32x16::load_array_ref(simd, words).bitcast();
+                    *sum += simd.pairwise_dot_product_i16x32(words, own);
+                }
+            }
+        }
+        for ((place, point), sums) in points.iter().zip(sums) {
+            for (sum, lanes) in sums.into_iter().zip(&mut out[*place].0) {
+                let sum: f32x16<S> = sum.to_float();
+                (sum.mul_add(-2.0 * self.step * point.step, *lanes)).store_array(lanes);
             }
         }
     }
 }
 
-/// The nearest integer, by the low bits of a sum. Unlike a checked cast, that is vectorised.
+/// Adding this leaves the nearest integer in the low bits. Unlike a checked cast, that is vectorised.
+const BIAS: f32 = (3 << 22) as f32;
+
+/// The least step at which a value fits sixteen bits, and the product of two runs thirty-two.
 #[inline(always)]
-fn rounded(value: f32) -> i32 {
-    const BIAS: f32 = (3 << 22) as f32;
-    (value + BIAS).to_bits() as i32 - BIAS.to_bits() as i32
+fn step(size: f32, squared_run: f32) -> f32 {
+    (size / 32_000.0)
+        .max(squared_run.sqrt() / 46_000.0)
+        .max(1e-17)
+}
+
+/// Two values in whole steps, and their squared error.
+#[inline(always)]
+fn word(first: f32, second: f32, step: f32) -> (i32, f32) {
+    let [low, high] = [first, second].map(|value| value * step.recip() + BIAS);
+    let errors = [first - (low - BIAS) * step, second - (high - BIAS) * step];
+    let word = low.to_bits() & 0xffff | high.to_bits() << 16;
+    (word as i32, errors[0] * errors[0] + errors[1] * errors[1])
 }
 
 /// The pages of one list of rows, each made when first needed.

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use fearless_simd::{f32x16, prelude::*, u32x16};
 
 use super::Cached;
-use super::pages::{GROUP, PAGE, Pages, Strip, VECTORS, WIDTH};
+use super::pages::{PAGE, Pages, Point, RUN, Strip, VECTORS, WIDTH};
 use crate::kmeans::centre::{Centres, Course};
 use crate::kmeans::fit::blocks::{Rows, TIE};
 use crate::kmeans::fit::record::Members;
@@ -32,8 +32,8 @@ pub struct Listing<'a> {
 /// The scores of some rows against each centre.
 #[derive(Default)]
 pub struct Scores {
-    /// Which they were, with their squared lengths.
-    centres: Vec<(Members, f64)>,
+    /// Which they were, with their squared lengths and rounding errors.
+    centres: Vec<(Members, f64, f64)>,
     /// Page by page.
     strips: Vec<Strip>,
 }
@@ -95,15 +95,16 @@ impl<'a> Screen<'a> {
         scores.centres.resize(clusters, Default::default());
         let is_fresh = |k: &usize| scores.centres[*k].0 != centres[*k].members;
         let fresh: Vec<_> = (0..clusters).filter(is_fresh).collect();
-        let mut groups = vec![[0.0; GROUP]; fresh.len().div_ceil(GROUP) * width];
-        for (index, &k) in fresh.iter().enumerate() {
-            let group = groups[index / GROUP * width..].iter_mut();
-            scores.centres[k] = (centres[k].members, 0.0);
-            for (factors, value) in group.zip(frame.place(&centres[k].point)) {
-                factors[index % GROUP] = (-2.0 * value) as f32;
-                scores.centres[k].1 += value * value;
+        let mut points = Vec::new();
+        vectorized!(simd => for &k in &fresh {
+            scores.centres[k] = (centres[k].members, 0.0, 0.0);
+            if !pairs {
+                let point = Point::new(simd, frame, &centres[k].point);
+                let squared = frame.squared_length(simd, &centres[k].point);
+                scores.centres[k] = (centres[k].members, squared, point.lengths[1]);
+                points.push((k, point));
             }
-        }
+        });
         let terms = self.terms(centres, &scores.centres, offset);
         let key = self.place(rows, pages)?;
         let courses = &self.courses[&key];
@@ -123,17 +124,8 @@ impl<'a> Screen<'a> {
                         }
                     } else {
                         let page = pages.get(index, rows, (data, frame, exec))?;
-                        for (group, fresh) in groups.chunks(width).zip(fresh.chunks(GROUP)) {
-                            // Narrower processors have the registers for one point only.
-                            match fresh.len() * usize::from(is_wide(simd)) {
-                                2 => page.products::<_, 2>(simd, (group, 0), fresh, scores),
-                                3 => page.products::<_, 3>(simd, (group, 0), fresh, scores),
-                                4 => page.products::<_, 4>(simd, (group, 0), fresh, scores),
-                                _ => for first in 0..fresh.len() {
-                                    page.products::<_, 1>(simd, (group, first), fresh, scores);
-                                },
-                            }
-                        }
+                        let next = pages.get((index + 1).min(count - 1), rows, (data, frame, exec))?;
+                        page.products(simd, &points, next, scores);
                         lengths = page.lengths;
                     }
                     least = least.min(terms.rank(simd, scores, &courses[index], lengths, out));
@@ -202,12 +194,13 @@ impl<'a> Screen<'a> {
         Ok(key)
     }
 
-    fn terms(&self, centres: &Centres, scored: &[(Members, f64)], offset: f64) -> Terms {
+    fn terms(&self, centres: &Centres, scored: &[(Members, f64, f64)], offset: f64) -> Terms {
         let (x, mut terms, mut length) = (offset / self.line.unit, Vec::new(), 0.0_f64);
         let extent = self.line.cloud.extent * self.cached.cache.frame.scale;
+        let error = scored.iter().map(|centre| centre.2).fold(0.0, f64::max);
         let [mut positions, mut rates] = [(f64::INFINITY, f64::NEG_INFINITY); 2];
         terms.reserve(centres.len());
-        for (centre, (_, squared_length)) in centres.iter().zip(scored) {
+        for (centre, (_, squared_length, _)) in centres.iter().zip(scored) {
             let Course { position, rate } = self.scaled(centre.course);
             let now = position + x * rate;
             positions = (positions.0.min(now), positions.1.max(now));
@@ -224,7 +217,7 @@ impl<'a> Screen<'a> {
         // A margin has the errors of two scores, of the line's terms in them, and of the weights
         // that break ties. No row is farther from the mean than √n.
         let (rows, features) = (self.rates.len(), self.line.direction.len());
-        let product = 2.0 * ROUNDING * (features + 8) as f64;
+        let product = 2.0 * ROUNDING * (features / RUN + 12) as f64;
         let line = 16.0 * ROUNDING * x.abs() * (6.0 * extent + 3.0 * x.abs());
         let ties = 4.0 * TIE * (centres.len() * rows) as f64;
         let constant = product * length * length + line + ties;
@@ -233,7 +226,7 @@ impl<'a> Screen<'a> {
             offset: x as f32,
             slope: slope.map(|term| (1.01 * term + 1e-30) as f32),
             middle: (0.5 * (positions.0 + positions.1)) as f32,
-            error: [constant, 2.0 * product * length, 4.0 * length],
+            error: [constant, 2.0 * product * length + 4.0 * error, 4.0 * length],
         }
     }
 }
@@ -272,19 +265,15 @@ impl Terms {
             let now = f32x16::load_array_ref(simd, &rates.0[at]).mul_add(self.offset, position);
             let slope = now.abs().mul_add(self.slope[0], self.slope[1]);
             // Over this distance, the slope and a curvature of 1 use up no more than the margin.
-            let leeway = margin / margin.sqrt().mul_add(1.01, slope);
+            // Halving a number's bits gives its root, or up to 7% more, and far sooner.
+            let root: f32x16<S> = ((margin.bitcast::<u32x16<S>>() >> 1) + 0x1fc0_0000).bitcast();
+            let leeway = margin / root.mul_add(1.01, slope);
             least = least.min(leeway.simd_gt(0.0).select(leeway, infinity));
             leeway.store_array(&mut leeways.0[at]);
             nearest[at].store_array(labels);
         }
         least
     }
-}
-
-/// Whether the processor's own vectors have sixteen lanes.
-#[inline(always)]
-fn is_wide<S: Simd>(_: S) -> bool {
-    S::f32s::LEN == WIDTH
 }
 
 /// Writes the first of some squared distances in single precision, with lengths times `scale`.

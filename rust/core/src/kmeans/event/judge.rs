@@ -1,6 +1,6 @@
 //! Assigning rows at one position on a line, and finding how far their labels hold.
 
-use fearless_simd::{f64x8, mask64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
 use super::slide::Slide;
 use crate::compute::data::chunk_rows;
@@ -8,7 +8,7 @@ use crate::compute::exec::runs;
 use crate::compute::kernels::{self, LANES};
 use crate::kmeans::cache::Distances;
 use crate::kmeans::centre::Course;
-use crate::kmeans::fit::blocks::{self, Rows, tie_weight};
+use crate::kmeans::fit::blocks::{self, Rows, TIE};
 use crate::kmeans::fit::lloyd;
 use crate::kmeans::fit::record::Members;
 use crate::line::intervals::{Interval, IntervalSet};
@@ -142,13 +142,14 @@ impl<'a> Judge<'a> {
 
     /// Assigns some rows, and narrows `allowed` to where their labels stay the same.
     pub fn assign(&self, rows: Rows, allowed: &mut Allowed) -> Result<Verdict> {
-        let (exec, width) = (self.slide.exec, self.distances.width());
+        let exec = self.slide.exec;
+        let width = (self.distances.width() + LANES) * self.courses.len().div_ceil(LANES);
         let size = chunk_rows(self.slide.rates.len(), width);
         if rows.len() <= size {
             return Ok(vectorized!(simd => self.assign_blocks(simd, &rows, allowed)));
         }
         exec.claim(12 * rows.len())?;
-        let work = rows.len() * (width + 8) * LANES;
+        let work = rows.len() * width * LANES;
         let parts = exec.map(runs(0..rows.len(), size), work, |run| {
             let mut allowed = allowed.clone();
             Ok((self.assign(rows.slice(run), &mut allowed)?, allowed))
@@ -191,23 +192,33 @@ impl<'a> Judge<'a> {
         let judging = !allowed.hull().is_empty();
         for first in (0..rows.len()).step_by(LANES) {
             let block = rows.block(first);
+            if !slide.plan.pairs {
+                rows.prefetch(slide.data, first);
+            }
             (self.distances).measure(simd, slide.data, &block, &mut squared);
             let positions = block.gather(simd, slide.line.projection);
             let rates = block.gather(simd, slide.rates);
-            let (mut own, mut label) = (total, zero);
-            for (k, (centre, squared)) in self.courses.iter().zip(&squared).enumerate() {
+            let (mut least, mut label) = (f64x8::splat(simd, f64::INFINITY), zero);
+            let (mut slope, mut curvature, mut k) = (zero, zero, 0.0);
+            for ((centre, squared), this) in self.courses.iter().zip(&squared).zip(&mut all) {
                 let (gap, rate) = (positions - centre.position, rates - centre.rate);
-                let travelled = rate * self.shift;
-                let now = gap + travelled;
-                all[k] = Parabolas {
-                    value: travelled.mul_add(gap + now, *squared) * tie_weight(k),
+                let now = rate.mul_add(self.shift, gap);
+                let value = (rate * self.shift).mul_add(gap + now, *squared) * (1.0 + TIE * k);
+                *this = Parabolas {
+                    value,
                     slope: rate * now,
                     curvature: rate * rate,
                 };
-                let closer = all[k].value.simd_lt(own.value) | mask64x8::splat(simd, k == 0);
-                own = all[k].zip(own, |next, own| closer.select(next, own));
-                label = closer.select(f64x8::splat(simd, k as f64), label);
+                let closer = value.simd_lt(least);
+                (least, slope) = (least.min(value), closer.select(rate * now, slope));
+                curvature = closer.select(rate * rate, curvature);
+                (label, k) = (closer.select(f64x8::splat(simd, k), label), k + 1.0);
             }
+            let own = Parabolas {
+                value: least,
+                slope,
+                curvature,
+            };
             for rival in all.iter().filter(|_| judging) {
                 own.require_lead(rival, speed, allowed);
             }

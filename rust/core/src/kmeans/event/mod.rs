@@ -20,7 +20,7 @@ use super::cache::Cached;
 use super::fit::{Init, Start};
 use crate::explore::search::{Probe, Search};
 use crate::explore::selection::{Conditioning, Explorer, Selection, Settings, Truncation};
-use crate::line::{Contrast, Line, Motion};
+use crate::line::{Cloud, Contrast, Line, Motion};
 use crate::{Error, Result};
 use recorded::Recorded;
 use slide::{STEP_OVERHEAD, Slide};
@@ -35,6 +35,7 @@ const DEFAULT_ROWS: usize = 50_000_000;
 pub struct Event<'a> {
     cached: Cached<'a>,
     rates: Cow<'a, [f64]>,
+    spread: Cloud,
     scale: f64,
     mean_rates: Vec<Vec<f64>>,
     settings: Settings,
@@ -59,6 +60,7 @@ impl<'a> Event<'a> {
         let mean_rates = cached.fit.starts.iter().map(mean_rates).collect();
         Ok(Self {
             cached,
+            spread: Cloud::of(&rates),
             rates,
             scale: contrast.scale,
             mean_rates,
@@ -72,6 +74,7 @@ impl<'a> Event<'a> {
             cached: self.cached,
             line,
             rates: &self.rates,
+            spread: self.spread,
         };
         let runs = self.mean_rates.iter().enumerate();
         let runs = runs.map(|(index, rates)| Recorded::new(slide, index, rates));

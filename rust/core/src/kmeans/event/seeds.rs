@@ -152,14 +152,12 @@ impl Stability<'_> {
         let lead = (second - self.round.candidates[self.round.best].1) / rows;
         let mut choice = self.choice_by_slopes(lead, second / rows);
         if (often || is_short(choice)) && lead > 0.0 {
-            let length = 2.0 * (SAG * lead).sqrt() / slide.pace();
             let sides = [wanted.low < choice.low, wanted.high > choice.high];
-            let [below, above] = sides.map(|short| length * f64::from(short || often));
-            choice = choice.hull(self.choice_by_chords([-below, above])?);
+            choice = choice.hull(self.choice_by_chords(lead, sides.map(|short| short || often))?);
         }
         let room = (choice.high - offset).min(offset - choice.low) * slide.pace();
         if is_short(choice) && room < far_leeway.max(EXACT_BELOW * radius / rows) {
-            choice = choice.hull(self.exact_choice()?);
+            choice = choice.hull(self.exact_choice(choice)?);
         }
         Ok(stretch.intersect(choice))
     }
@@ -212,13 +210,23 @@ impl Stability<'_> {
         self.within(lead / (gap + (gap * gap + lead).sqrt()).max(f64::MIN_POSITIVE))
     }
 
-    /// The same, from the rivals' potentials at the `ends`, about the offset. A potential is a sum of
+    /// The same, from the rivals' potentials at a point on some `sides`. A potential is a sum of
     /// minima of parabolas, so it cannot sag below its chord by more than the steepest would.
-    fn choice_by_chords(&self, mut ends: [f64; 2]) -> Result<Interval> {
+    fn choice_by_chords(&self, lead: f64, sides: [bool; 2]) -> Result<Interval> {
         let (Moved(slide, offset), round) = (self.at, self.round);
-        let bend = slide.rates.len() as f64 * slide.pace().powi(2);
+        let points = self
+            .centres
+            .iter()
+            .chain(round.candidates.iter().map(|(row, _)| row));
+        let farthest = points
+            .map(|row| (slide.rates[*row] - slide.spread.mean).abs())
+            .fold(0.0, f64::max);
+        let pace = (slide.line.speed * (slide.spread.deviation + farthest)).min(slide.pace());
+        let bend = slide.rates.len() as f64 * pace * pace;
         let least = self.potential(&[round.chosen()], None)?.total;
         let least = least * seeding::tie_weight(round.best);
+        let length = 2.0 * (SAG * lead).sqrt() / pace;
+        let mut ends = [-length * f64::from(sides[0]), length * f64::from(sides[1])];
         for end in ends.iter_mut().filter(|end| **end != 0.0) {
             let length = *end;
             let moved = Moved(slide, offset + length);
@@ -237,14 +245,18 @@ impl Stability<'_> {
         Ok(Interval::new(ends[0], ends[1]).shifted(offset))
     }
 
-    /// The same, as far as every row keeps its nearest centre, whichever candidate is added.
-    fn exact_choice(&self) -> Result<Interval> {
+    /// The same, as far as every row keeps its nearest centre, whichever candidate is added. It
+    /// gives up once that is no farther than what is `known`.
+    fn exact_choice(&self, known: Interval) -> Result<Interval> {
         let Moved(slide, offset) = self.at;
         let mut allowed = Allowed::Stretch(slide.extent(offset).shifted(-offset));
         let mut potentials = Vec::new();
         for (index, (candidate, _)) in self.round.candidates.iter().enumerate() {
             let potential = self.potential(&[*candidate], Some(&mut allowed))?.total;
             potentials.push(potential * seeding::tie_weight(index));
+            if known.hull(allowed.hull().shifted(offset)) == known {
+                return Ok(known);
+            }
         }
         for potential in &potentials {
             allowed.require(*potential - potentials[self.round.best]);

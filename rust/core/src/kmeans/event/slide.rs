@@ -5,9 +5,9 @@ use std::ops::Deref;
 use crate::explore::search::HORIZON;
 use crate::kmeans::cache::Cached;
 use crate::kmeans::centre::Course;
-use crate::line::Line;
 use crate::line::intervals::Interval;
 use crate::line::quadratic::Quadratic;
+use crate::line::{Cloud, Line};
 
 /// The set-up of a step, in rows judged.
 pub const STEP_OVERHEAD: usize = 64;
@@ -21,6 +21,8 @@ pub struct Slide<'a> {
     pub line: Line<'a>,
     /// a_i for every row.
     pub rates: &'a [f64],
+    /// A summary of them.
+    pub spread: Cloud,
 }
 
 impl<'a> Deref for Slide<'a> {

@@ -126,19 +126,26 @@ impl Probe for Walker<'_> {
     }
 
     fn comb_scale(&self, held_out: bool) -> Option<f64> {
-        let (Slide { line, rates, .. }, rows) = (self.slide, self.slide.rates.len() as f64);
+        let (
+            Slide {
+                line,
+                rates,
+                spread,
+                ..
+            },
+            rows,
+        ) = (self.slide, self.slide.rates.len() as f64);
         if rates.len() < MIN_COMB_ROWS || self.conditioning == Conditioning::Path {
             return None;
         } else if !held_out {
             return Some(1.0);
         }
         // The spread of the rows about their regression on the rates is the same all along the line.
-        let (mean_rate, mut squares, mut products) = (rates.iter().sum::<f64>() / rows, 0.0, 0.0);
-        for (rate, position) in rates.iter().zip(line.projection) {
-            squares += (rate - mean_rate).powi(2);
-            products += (rate - mean_rate) * (position - line.cloud.mean);
-        }
-        let variance = line.cloud.deviation.powi(2) - products * products / squares / rows;
+        let terms = rates.iter().zip(line.projection);
+        let products: f64 = terms
+            .map(|(a, p)| (a - spread.mean) * (p - line.cloud.mean))
+            .sum();
+        let variance = line.cloud.deviation.powi(2) - (products / rows / spread.deviation).powi(2);
         Some(line.speed / (self.scale * variance.sqrt()))
     }
 }

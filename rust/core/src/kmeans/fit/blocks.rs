@@ -4,17 +4,12 @@ use std::ops::Range;
 
 use fearless_simd::{f64x8, prelude::*, u32x8};
 
+use crate::compute::data::Data;
 use crate::compute::kernels::{self, LANES};
 
 /// Distances are inflated by this much per index, so that ties go to the lowest index even when
 /// rounding differs. The rule stays a quadratic inequality along a line.
 pub const TIE: f64 = 64.0 * f64::EPSILON;
-
-/// The factor on squared distances to a centre.
-#[inline(always)]
-pub fn tie_weight(centre: usize) -> f64 {
-    1.0 + TIE * centre as f64
-}
 
 /// Some rows.
 #[derive(Clone)]
@@ -69,6 +64,14 @@ impl Rows<'_> {
         }
     }
 
+    /// Starts to fetch the block after the one at a position.
+    #[inline(always)]
+    pub fn prefetch(&self, data: &Data, first: usize) {
+        if let Self::Listed(rows) = self {
+            data.prefetch(rows.iter().skip(first + LANES).map(|row| *row as usize));
+        }
+    }
+
     /// The block that starts at a position.
     #[inline(always)]
     pub fn block(&self, first: usize) -> Block {
@@ -103,7 +106,7 @@ pub fn nearest<S: Simd>(simd: S, distances: &[[f64; LANES]]) -> ([u32; LANES], [
     let mut least = f64x8::load_array(simd, distances[0]);
     let (mut second, mut label) = (f64x8::splat(simd, f64::MAX), f64x8::splat(simd, 0.0));
     for (centre, distance) in distances.iter().enumerate().skip(1) {
-        let distance = f64x8::load_array_ref(simd, distance) * tie_weight(centre);
+        let distance = f64x8::load_array_ref(simd, distance) * (1.0 + TIE * centre as f64);
         let closer = distance.simd_lt(least);
         label = closer.select(f64x8::splat(simd, centre as f64), label);
         second = second.min(least.max(distance));

@@ -238,6 +238,7 @@ impl Pass<'_> {
         let mut distances = vec![[0.0; LANES]; self.clusters];
         for first in (0..rows.len()).step_by(LANES) {
             let block = rows.block(first);
+            rows.prefetch(self.data, first);
             (self.panel).squared_distances(simd, self.data.block(&block.rows), &mut distances);
             let (nearest, slacks) = blocks::nearest(simd, &distances);
             for lane in 0..block.count {

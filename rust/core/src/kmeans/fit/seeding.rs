@@ -244,7 +244,8 @@ impl<'a, P: Space> Seeder<'a, P> {
         self.folded = centres.len();
         let points = space.points(&[fresh, candidates].concat())?;
         let (rows, width) = space.shape();
-        let (size, work) = (data::chunk_rows(rows, width), LANES * rows * (width + 8));
+        let width = (width + LANES) * (fresh.len() + candidates.len()).div_ceil(LANES);
+        let (size, work) = (data::chunk_rows(rows, width - LANES), LANES * rows * width);
         let chunks = self.nearest.chunks_mut(size).enumerate();
         let parts = self.exec.map(chunks, work, |(index, nearest)| {
             let rows = Rows::Span(index * size..index * size + nearest.len());
