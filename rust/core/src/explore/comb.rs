@@ -33,8 +33,8 @@ pub struct Comb {
     floor: f64,
     /// The factor on the number of shallow teeth.
     fineness: f64,
-    /// The sign of t on which most of the shallow outer bound lies.
-    side: f64,
+    /// The longest shallow part of the outer bound.
+    longest: Interval,
 }
 
 impl Comb {
@@ -46,7 +46,7 @@ impl Comb {
             scale,
             floor: 0.0,
             fineness: 1.0,
-            side: 1.0,
+            longest: Interval::ALL,
         };
         let nearest = outer
             .parts()
@@ -56,23 +56,30 @@ impl Comb {
             .map(|offset| comb.level(offset))
             .reduce(f64::min)
             .filter(|floor| *floor < MAX_LEVEL)?;
-        let (mut lengths, mut reach) = ([0.0; 2], 0.0_f64);
+        let (mut total, mut most, mut reach) = (0.0, 0.0, 0.0_f64);
         let deepest = comb.offset_at(teeth_within(SHALLOW)) + statistic;
-        for (length, low) in lengths.iter_mut().zip([-deepest, 0.0]) {
-            let window = Interval::new(low, low + deepest).shifted(-statistic);
-            for part in outer.within(window) {
-                *length += comb.teeth_to(part.high) - comb.teeth_to(part.low);
-                reach = reach.max(part.reach());
+        for low in [0.0, -deepest] {
+            for part in outer.within(Interval::new(low, low + deepest).shifted(-statistic)) {
+                let length = comb.teeth_to(part.high) - comb.teeth_to(part.low);
+                // Of two parts that are as long but for rounding, the first is taken.
+                if length > 1.001 * most {
+                    (most, comb.longest) = (length, part);
+                }
+                (total, reach) = (total + length, reach.max(part.reach()));
             }
         }
-        comb.fineness = (MIN_TEETH / (lengths[0] + lengths[1])).max(1.0);
-        comb.side = if lengths[0] > lengths[1] { -1.0 } else { 1.0 };
+        comb.fineness = (MIN_TEETH / total).max(1.0);
         (comb.fineness < MAX_LEVEL).then_some((comb, reach))
     }
 
-    /// The offset that lies some teeth from depth 0, whatever the statistic is.
+    /// The offset that lies some teeth into the longest part, whatever the statistic is.
     pub fn sounding(&self, teeth: f64) -> f64 {
-        self.offset_at(self.side * teeth)
+        let [low, high] = [self.longest.low, self.longest.high].map(|end| self.teeth_to(end));
+        self.offset_at(if low + high > 0.0 {
+            low + teeth
+        } else {
+            high - teeth
+        })
     }
 
     /// The tooth that holds the statistic.

@@ -29,16 +29,11 @@ const MIN_END_WORK: usize = 1_000_000;
 const DISTANT: f64 = 10.0;
 /// The most teeth of a comb that wait to be explored.
 const MAX_OPEN_TEETH: usize = 1000;
-/// In teeth from the outer bound's low end: pairs of points that should share a piece if no comb
-/// is to be used. The first measures pieces anywhere; the rest, those that lie before the set.
-const SOUNDINGS: [[f64; 2]; 6] = [
-    [0.25, 0.75],
-    [0.75, 3.0],
-    [3.0, 12.0],
-    [12.0, 14.0],
-    [64.0, 66.0],
-    [256.0, 258.0],
-];
+/// In teeth from the start of the outer bound's longest part: where pieces are measured,
+const NEAR_SOUNDINGS: [f64; 4] = [0.25, 0.75, 1.25, 1.75];
+/// where the set is looked for next, and where a gap before it is too long to walk.
+const MIDDLE_SOUNDING: f64 = 12.0;
+const FAR_SOUNDINGS: [[f64; 2]; 2] = [[64.0, 66.0], [256.0, 258.0]];
 
 /// A stretch of the line on which a clustering takes one course.
 #[derive(Clone, Copy)]
@@ -154,34 +149,67 @@ impl<'a, P: Probe> Search<'a, P> {
         }
     }
 
-    /// Takes the comb if pieces are narrow beside its teeth. That is judged by whole reruns at
-    /// points that the outer bound fixes, so it does not depend on where the data lie.
+    /// Takes the comb if it saves reruns, and otherwise keeps what the soundings found.
     fn try_comb(&mut self, comb: Comb, law: &Law) -> Result<()> {
         let mut found = Vec::new();
-        for teeth in SOUNDINGS {
-            let [near, far] = teeth.map(|teeth| comb.sounding(teeth));
-            let stride = self.stride(law, near, (far - near).signum());
-            let piece = self.rerun(near, Interval::symmetric(stride).shifted(near))?;
-            let other = match piece.stretch.contains(far) {
-                true => piece,
-                false => self.rerun(far, Interval::new(far, far))?,
-            };
-            let differ = piece.path.zip(other.path).is_some_and(|(a, b)| a != b);
-            if differ && (found.is_empty() || !(piece.selected || other.selected)) {
-                self.truncation.uncombed = self.truncation.unknown.part_at(0.0);
-                self.truncation.remarks.insert(Remark::Comb);
-                self.comb = Some(comb);
-                return Ok(());
+        if self.has_many_pieces(&comb, law, &mut found)? {
+            self.truncation.uncombed = self.truncation.unknown.part_at(0.0);
+            self.truncation.remarks.insert(Remark::Comb);
+            self.comb = Some(comb);
+        } else {
+            for (offset, piece) in found {
+                self.record(offset, &piece);
             }
-            found.push((near, piece));
-            if piece.selected && other.path.is_some() {
-                break;
-            }
-        }
-        for (offset, piece) in found {
-            self.record(offset, &piece);
         }
         Ok(())
+    }
+
+    /// Whether pieces are narrow beside the teeth, or a long gap of them lies before the set. That is
+    /// judged by whole reruns at points that the outer bound fixes, wherever the data lie.
+    fn has_many_pieces(
+        &mut self,
+        comb: &Comb,
+        law: &Law,
+        found: &mut Vec<(f64, Piece)>,
+    ) -> Result<bool> {
+        let mut sound = |teeth: f64| -> Result<Piece> {
+            let [offset, farther] = [teeth, teeth + 1.0].map(|teeth| comb.sounding(teeth));
+            if found
+                .last()
+                .is_none_or(|(_, last)| !last.stretch.contains(offset))
+            {
+                let stride = self.stride(law, offset, (farther - offset).signum());
+                found.push((
+                    offset,
+                    self.rerun(offset, Interval::symmetric(stride).shifted(offset))?,
+                ));
+            }
+            Ok(found[found.len() - 1].1)
+        };
+        let differ = |a: Piece, b: Piece| a.path.zip(b.path).is_some_and(|(a, b)| a != b);
+        let mut last = sound(NEAR_SOUNDINGS[0])?;
+        // The best of three.
+        let (mut votes, mut seen) = ([0; 2], last.selected);
+        for teeth in &NEAR_SOUNDINGS[1..] {
+            let next = sound(*teeth)?;
+            votes[usize::from(differ(last, next))] += 1;
+            (last, seen) = (next, seen || next.selected);
+            match votes {
+                [_, 2] => return Ok(true),
+                [2, _] => break,
+                _ => (),
+            }
+        }
+        if seen || sound(MIDDLE_SOUNDING)?.selected {
+            return Ok(false);
+        }
+        for [near, far] in FAR_SOUNDINGS {
+            let (near, far) = (sound(near)?, sound(far)?);
+            if near.selected || far.selected || differ(near, far) {
+                return Ok(!(near.selected || far.selected));
+            }
+        }
+        Ok(false)
     }
 
     fn exhausted(&self) -> bool {

@@ -96,20 +96,17 @@ impl<'a> Recorded<'a> {
         let judge = Judge::new(slide, (distances, self.courses(step).to_vec()), 0.0);
         let reach = reach.min(allowed.hull().reach());
         let slack = slide.slack_within(reach).max(f64::MIN_POSITIVE);
-        if slide.plan.near_rows && slack < near.floor {
-            let mut rows = Vec::new();
-            vectorized!(simd => blocks::select_below(simd, &near.slacks, slack, 0, &mut rows));
-            rows.iter_mut().for_each(|at| *at = near.rows[*at as usize]);
-            judge.assign(Rows::Listed(&rows), allowed)?;
-        } else if let Some(band) = slide.band(self.index, step, slack)? {
-            judge.assign(Rows::Listed(&band.rows[..band.count(slack)]), allowed)?;
-        } else {
+        if !slide.plan.near_rows || slack >= near.floor {
             let mut verdict = judge.assign(Rows::Span(0..slide.rates.len()), allowed)?;
             if !refills.is_empty() {
                 judge.refill(&mut verdict.labels, allowed)?;
             }
             return Ok(f64::INFINITY);
         }
+        let mut rows = Vec::new();
+        vectorized!(simd => blocks::select_below(simd, &near.slacks, slack, 0, &mut rows));
+        rows.iter_mut().for_each(|at| *at = near.rows[*at as usize]);
+        judge.assign(Rows::Listed(&rows), allowed)?;
         let is_partial = reach < allowed.hull().reach();
         Ok(if is_partial { reach } else { f64::INFINITY })
     }

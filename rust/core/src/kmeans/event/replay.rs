@@ -5,7 +5,7 @@
 
 use super::means;
 use super::recorded::Recorded;
-use super::step::{Assigner, MAX_UNSCREENED, Query};
+use super::step::{Assigner, Query};
 use crate::Result;
 use crate::kmeans::cache::PAGE;
 use crate::kmeans::cache::screen::{Listing, Scores};
@@ -147,10 +147,8 @@ fn by_band<'a>(
     };
     // A few more rows than this offset needs serve the next ones too.
     let ample = band.count(slack(query.offset.abs())) * 5 / 4 + PAGE;
-    let mut count = band.count(slack(query.wanted.reach())).min(ample);
-    if count > MAX_UNSCREENED {
-        count = count.next_multiple_of(PAGE).min(band.rows.len());
-    }
+    let count = band.count(slack(query.wanted.reach())).min(ample);
+    let count = count.next_multiple_of(PAGE).min(band.rows.len());
     let reach = (band.slack_after(count) - shifted) / slide.slack_within(1.0);
     let limit = Interval::symmetric(reach.max(query.offset.abs()));
     let rows = Rows::Listed(&band.rows[..count]);

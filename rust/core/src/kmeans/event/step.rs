@@ -9,8 +9,6 @@ use crate::kmeans::centre::Centres;
 use crate::kmeans::fit::blocks::Rows;
 use crate::line::intervals::Interval;
 
-/// So few rows are judged in less time than a screen takes to set up.
-pub const MAX_UNSCREENED: usize = 32;
 /// Screening this many rows counts as judging one.
 const SCREENED_PER_JUDGED: usize = 8;
 /// Leeways understate, so the first rows judged are those with up to this many times the least,
@@ -55,7 +53,7 @@ impl<'a> Assigner<'a> {
         let (limit, wanted) = (limit.shifted(-offset), query.wanted.shifted(-offset));
         let in_range = offset.abs() < MAX_SCREENED_OFFSET * slide.line.unit;
         self.work += STEP_OVERHEAD;
-        if rows.len() <= MAX_UNSCREENED || !slide.plan.screen || !in_range {
+        if rows.len() == 0 || !slide.plan.screen || !in_range {
             let mut allowed = Allowed::Stretch(limit);
             self.work += rows.len();
             self.screen.labels = query.judge(slide).assign(rows, &mut allowed)?.labels;

@@ -23,16 +23,12 @@ pub enum Rows<'a> {
 pub struct Block {
     pub rows: [u32; LANES],
     pub count: usize,
-    consecutive: bool,
 }
 
 impl Block {
     /// The rows' entries of `values`.
     #[inline(always)]
     pub fn gather<S: Simd>(&self, simd: S, values: &[f64]) -> f64x8<S> {
-        if self.consecutive {
-            return f64x8::from_slice(simd, &values[self.rows[0] as usize..][..LANES]);
-        }
         f64x8::from_fn(simd, |lane| values[self.rows[lane] as usize])
     }
 }
@@ -90,12 +86,7 @@ impl Rows<'_> {
                 }
             }
         }
-        let consecutive = count == LANES && matches!(self, Self::Span(_));
-        Block {
-            rows,
-            count,
-            consecutive,
-        }
+        Block { rows, count }
     }
 }
 
