@@ -21,6 +21,8 @@ const MIN_TEETH: f64 = 8.0;
 const SHALLOW: f64 = 9.0;
 /// The teeth that are cut at a time, on each side of a point.
 const TEETH_PER_CUT: i32 = 6;
+/// In standard errors: a narrower part is only rounding, as where two centres coincide.
+const SLIVER: f64 = 1e-9;
 /// Past this, rounding would blur the teeth.
 const MAX_LEVEL: f64 = 1e8;
 
@@ -48,14 +50,13 @@ impl Comb {
             fineness: 1.0,
             longest: Interval::ALL,
         };
-        let nearest = outer
+        let parts = outer
             .parts()
             .iter()
-            .map(|part| (-statistic).clamp(part.low, part.high));
-        comb.floor = nearest
-            .map(|offset| comb.level(offset))
-            .reduce(f64::min)
-            .filter(|floor| *floor < MAX_LEVEL)?;
+            .filter(|part| (part.high - part.low) * scale > SLIVER);
+        let levels = parts.map(|part| comb.level((-statistic).clamp(part.low, part.high)));
+        let floor = levels.reduce(f64::min);
+        comb.floor = floor.filter(|floor| *floor <= comb.level(0.0).min(MAX_LEVEL))?;
         let (mut total, mut most, mut reach) = (0.0, 0.0, 0.0_f64);
         let deepest = comb.offset_at(teeth_within(SHALLOW)) + statistic;
         for low in [0.0, -deepest] {

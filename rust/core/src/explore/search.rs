@@ -74,6 +74,11 @@ pub trait Probe {
     fn comb_scale(&self, _held_out: bool) -> Option<f64> {
         None
     }
+
+    /// Whether its sizes alone show that a comb will pay.
+    fn needs_comb(&self) -> bool {
+        false
+    }
 }
 
 /// The state of a search along one line.
@@ -152,7 +157,7 @@ impl<'a, P: Probe> Search<'a, P> {
     /// Takes the comb if it saves reruns, and otherwise keeps what the soundings found.
     fn try_comb(&mut self, comb: Comb, law: &Law) -> Result<()> {
         let mut found = Vec::new();
-        if self.has_many_pieces(&comb, law, &mut found)? {
+        if self.probe.needs_comb() || self.has_many_pieces(&comb, law, &mut found)? {
             self.truncation.uncombed = self.truncation.unknown.part_at(0.0);
             self.truncation.remarks.insert(Remark::Comb);
             self.comb = Some(comb);

@@ -16,6 +16,8 @@ use crate::line::intervals::{Interval, IntervalSet};
 
 /// With fewer rows than this, finding every piece is quick enough, and a comb is never used.
 const MIN_COMB_ROWS: usize = 2000;
+/// With this many clusters, pieces are narrow somewhere, even if no sounding shows it.
+const MANY_CLUSTERS: usize = 16;
 
 /// Every restart, as it went at the last offset.
 pub struct Walker<'a> {
@@ -123,6 +125,10 @@ impl Probe for Walker<'_> {
 
     fn work(&self) -> usize {
         self.assigner.work
+    }
+
+    fn needs_comb(&self) -> bool {
+        self.slide.fit.options().clusters >= MANY_CLUSTERS
     }
 
     fn comb_scale(&self, held_out: bool) -> Option<f64> {
