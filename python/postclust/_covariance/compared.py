@@ -157,14 +157,17 @@ class Compared:
         threads: int | None,
     ) -> list[Blend]:
         """What comparisons add to their shapes for the populations they cut. Extends `parts`."""
-        blends, places = [], dict[Pool, int]()
-        for cut, shape in zip(self._census.blends(comparisons, threads), shapes, strict=True):
+        populations, cuts = self._census.blends(comparisons, threads)
+        if not any(cuts):
+            return []
+        blends, places, dfs = [], dict[int, int](), [self._size(each) - 1 for each in populations]
+        for cut, shape in zip(cuts, shapes, strict=True):
             added, df = [], shape.df or 0
-            for clusters, weight in cut:
-                if (population := tuple(clusters)) not in places:
+            for population, weight in cut:
+                if population not in places:
                     places[population] = len(parts)
-                    parts.append(self._population(population))
-                added.append((places[population], weight * df / (self._size(population) - 1)))
+                    parts.append(self._population(tuple(populations[population])))
+                added.append((places[population], weight * df / dfs[population]))
             blends.append(Blend(added, df * sum(weight for _, weight in cut)))
         return blends
 
@@ -174,15 +177,16 @@ class Compared:
         shifts = np.array([part.centre - plain[0].centre for part in plain])
         if self._form.whitens_subsets:
             return Scatter([self._whitened(clusters, shifts)], shifts.shape[1])
-        sizes = [self._sizes[k] for k in clusters]
-        centre = plain[0].centre + np.average(shifts, axis=0, weights=sizes)
-        return Scatter([part._replace(centre=centre) for part in plain], len(centre))
+        sizes = np.array([self._sizes[k] for k in clusters])
+        centre = plain[0].centre + sizes @ shifts / sizes.sum()
+        members = np.concatenate([part.members for part in plain])
+        return Scatter([Residuals(self._data.values, members, centre)], len(centre))
 
     def _borrows(self, pool: Pool, together: int) -> bool:
         few = together > 1 and self._size(pool) <= _ROWS_PER_FEATURE * together
         return few and len(pool) < len(self._sizes)
 
-    def _size(self, clusters: Pool) -> int:
+    def _size(self, clusters: Sequence[int]) -> int:
         return sum(self._sizes[k] for k in clusters)
 
     def _plain(self, cluster: int) -> Residuals:

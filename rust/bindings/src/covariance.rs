@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::runtime::{run, to_python};
 
 type Floats<'py> = Bound<'py, PyArray2<f64>>;
-type Weighted = Vec<(Vec<usize>, f64)>;
+type Blends = (Vec<Vec<usize>>, Vec<Vec<(usize, f64)>>);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("ASYMMETRY", factor::ASYMMETRY)?;
@@ -57,13 +57,13 @@ impl PyCensus {
         )
     }
 
-    /// For each comparison, the populations that it cuts, with their weights.
+    /// The clusters of each population, and for each comparison those that it cuts, with weights.
     fn blends(
         &self,
         py: Python<'_>,
         comparisons: Vec<(Vec<usize>, Vec<usize>)>,
         threads: Option<usize>,
-    ) -> PyResult<Vec<Weighted>> {
+    ) -> PyResult<Blends> {
         run(py, threads, |exec| {
             let partition = self.1.partition();
             let populations = self.0.populations(self.1.data(), partition, exec)?;
@@ -71,7 +71,11 @@ impl PyCensus {
                 exec.check()
                     .map(|()| populations.blend(partition, &Sides { a, b }))
             };
-            comparisons.into_iter().map(blend).collect()
+            let blends = comparisons
+                .into_iter()
+                .map(blend)
+                .collect::<Result<_, _>>()?;
+            Ok((populations.pieces.clone(), blends))
         })
     }
 

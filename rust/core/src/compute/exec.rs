@@ -81,6 +81,9 @@ impl<'a> Exec<'a> {
 
     /// Call it before allocating: it fails where a refused allocation would abort the process.
     pub fn claim(&self, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
         let before = self.claimed.fetch_add(bytes, Ordering::Relaxed);
         if before % CLAIM_INTERVAL + bytes >= CLAIM_INTERVAL {
             let mut trial = Vec::<u8>::new();

@@ -27,7 +27,7 @@ const MARGIN: f64 = 2.0;
 /// The populations of one fit.
 pub struct Populations {
     /// The clusters of each that has more than one.
-    pieces: Vec<Vec<usize>>,
+    pub pieces: Vec<Vec<usize>>,
     /// Each cluster's mean less its population's.
     shifts: Array2<f64>,
     /// The variance of its population along that.
@@ -85,33 +85,26 @@ impl Populations {
 
     /// The populations whose pieces a comparison moves apart, each with its weight beside the rows
     /// compared: its share in the variance of the difference, over the share of all other rows.
-    pub fn blend(&self, partition: &Partition, sides: &Sides) -> Vec<(Vec<usize>, f64)> {
+    pub fn blend(&self, partition: &Partition, sides: &Sides) -> Vec<(usize, f64)> {
         let weights = sides.weights(&partition.sizes);
         let variance = |k: &usize| partition.sizes[*k] as f64 * weights[*k].powi(2);
         let total: f64 = sides.a.iter().chain(&sides.b).map(variance).sum();
-        let share = |clusters: &[usize]| clusters.iter().map(variance).sum::<f64>() / total;
-        let others = 1.0 - self.moved(&weights).map(share).sum::<f64>();
-        let weighted = |clusters: &[usize]| {
-            (
-                clusters.to_vec(),
-                share(clusters) / others.max(LEAST_OTHERS),
-            )
-        };
-        self.moved(&weights).map(weighted).collect()
+        let share = |index: usize| self.pieces[index].iter().map(variance).sum::<f64>() / total;
+        let others = (1.0 - self.moved(&weights).map(share).sum::<f64>()).max(LEAST_OTHERS);
+        self.moved(&weights)
+            .map(|index| (index, share(index) / others))
+            .collect()
     }
 
     /// The populations in which the weights of a comparison differ. One that is just the rows
     /// compared is left out, since their covariance is right for it.
-    fn moved(&self, weights: &[f64]) -> impl Iterator<Item = &[usize]> {
+    fn moved(&self, weights: &[f64]) -> impl Iterator<Item = usize> {
         let compared = weights.iter().filter(|weight| **weight != 0.0).count();
-        self.pieces
-            .iter()
-            .map(Vec::as_slice)
-            .filter(move |clusters| {
-                let is_compared =
-                    clusters.len() == compared && clusters.iter().all(|k| weights[*k] != 0.0);
-                !is_compared && clusters.iter().any(|k| weights[*k] != weights[clusters[0]])
-            })
+        (0..self.pieces.len()).filter(move |index| {
+            let own = || self.pieces[*index].iter().map(|k| weights[*k]);
+            let is_compared = own().len() == compared && own().all(|weight| weight != 0.0);
+            !is_compared && own().any(|weight| Some(weight) != own().next())
+        })
     }
 
     /// The cuts of a comparison, if it moves any. `level` is the plain variance of a feature whose
@@ -124,7 +117,7 @@ impl Populations {
     ) -> Result<Option<Cuts>> {
         let size = |clusters: &[usize]| clusters.iter().map(|k| partition.sizes[*k]).sum::<usize>();
         let (weights, mut found) = (sides.weights(&partition.sizes), None);
-        for clusters in self.moved(&weights) {
+        for clusters in self.moved(&weights).map(|index| &self.pieces[index]) {
             let shares = clusters.iter().map(|k| size(&[*k]) as f64 * weights[*k]);
             let mean_weight = shares.sum::<f64>() / size(clusters) as f64;
             let Cuts { bias, normal } = found.get_or_insert_with(|| Cuts {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use fearless_simd::{prelude::*, u32x16};
+
 use super::slide::Slide;
 use crate::compute::kernels;
 use crate::kmeans::centre::{self, Centre, Centres};
@@ -12,16 +14,19 @@ use crate::{Result, vectorized};
 /// The rows whose labels differ from their `old` ones.
 pub fn moves(rows: &Rows, old: &[u32], new: &[u32]) -> Vec<Move> {
     let mut moves = Vec::new();
-    vectorized!(_ => for (index, (old, new)) in old.chunks(64).zip(new.chunks(64)).enumerate() {
-        let pairs = old.iter().zip(new).enumerate();
-        let mut changed = pairs.fold(0, |bits, (lane, (a, b))| bits | u64::from(a != b) << lane);
+    let mut compare = |at: usize| {
+        let (row, from, to) = (rows.get(at), old[at], new[at]);
+        moves.extend((from != to).then_some(Move { row, from, to }));
+    };
+    let whole = old.as_chunks().0.iter().zip(new.as_chunks().0);
+    vectorized!(simd => for (index, (old, new)) in whole.enumerate() {
+        let mut changed = (!u32x16::load_array_ref(simd, old).simd_eq(*new)).to_bitmask();
         while changed != 0 {
-            let lane = changed.trailing_zeros() as usize;
-            let (row, from, to) = (rows.get(index * 64 + lane), old[lane], new[lane]);
-            moves.push(Move { row, from, to });
+            compare(16 * index + changed.trailing_zeros() as usize);
             changed &= changed - 1;
         }
     });
+    (old.len() / 16 * 16..old.len()).for_each(compare);
     moves
 }
 
