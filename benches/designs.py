@@ -52,9 +52,10 @@ def triangle(n, q, side):
     return moved(n, q, *zip([slice(third, -third), slice(-third, n)], corners, strict=True))
 
 
-def far_cluster(rng, row_cov=None):
-    noise = matrix_normal(np.zeros((150, 2)), [[1, 0.7], [0.7, 1]], row_cov, rng)
-    return Case(noise, moved(150, 2, (slice(100, 150), [2, -10])), features=[0], row_cov=row_cov)
+def far_cluster(rng, row_cov=None, size=50):
+    noise = matrix_normal(np.zeros((100 + size, 2)), [[1, 0.7], [0.7, 1]], row_cov, rng)
+    means = moved(100 + size, 2, (slice(100, None), [2, -10]))
+    return Case(noise, means, features=[0], row_cov=row_cov)
 
 
 def far_cluster_split(rng):
@@ -166,6 +167,7 @@ FAMILIES: dict[str, dict[str, Design]] = {
         "one Gaussian, 90 × 2, K = 6": lambda rng: Case(gaussian(rng, 90, 2), n_clusters=6),
         "one Gaussian, 2,500 × 4": lambda rng: Case(gaussian(rng, 2500, 4, 0.3)),
         "a far third cluster": far_cluster,
+        "a far cluster of 3 rows": partial(far_cluster, size=3),
         "a far cluster, 45 × 24": far_cluster_few_rows,
         "the widest cluster, split": widest_split,
         "30 wide rows against 270": small_and_wide,

@@ -150,6 +150,7 @@ def test_ties_in_likert_data_make_no_small_pvalues(conditioning, q, step):
         ("a far third cluster", "k-means", "feature missed", 200),
         ("a far third cluster", "log-euclidean", "feature", 150),
         ("a far third cluster, in the hold-out too", "k-means", "feature", 200),
+        ("a far third cluster, in the hold-out too", "single", "feature", 500),
         ("a far cluster, 45 × 24", "ward", "some feature rest", 300),
         ("the widest cluster, split", "k-means", "joint feature", 200),
         ("30 wide rows against 270", "k-means", "feature", 400),

@@ -14,32 +14,39 @@ from postclust._covariance import compared, core
 
 
 def spanning_tree(X, labels, clusters):
-    """Each edge, from the root outwards, with its ratio of scatter between to scatter within."""
+    """Each edge, from the root outwards."""
     means = {k: X[labels == k].mean(axis=0) for k in clusters}
     tree = minimum_spanning_tree(cdist(*[list(means.values())] * 2))
     order, parents = breadth_first_order(tree, 0, False)
-    for parent, child in zip(clusters[parents[order[1:]]], clusters[order[1:]], strict=True):
-        edge = means[child] - means[parent]
-        a, b = (X[labels == k] @ edge for k in (child, parent))
-        within = len(a) * a.var() + len(b) * b.var()
-        yield parent, child, edge, np.r_[a, b].var() * (len(a) + len(b)) / max(within, 1e-99) - 1
+    edges = zip(clusters[parents[order[1:]]], clusters[order[1:]], strict=True)
+    return [(parent, child, means[child] - means[parent]) for parent, child in edges]
+
+
+def squared_separation(A, B):
+    a, b = (rows @ (A.mean(axis=0) - B.mean(axis=0)) for rows in (A, B))
+    within = np.r_[a - a.mean(), b - b.mean()].var()
+    return (a.mean() - b.mean()) ** 2 / max(within, 1e-99)
 
 
 def drawn_together(X, labels, pool):
     """The data, with no gap in the pool's spanning tree wider than a cut could make it."""
     moved = X.copy()
-    for parent, child, edge, ratio in spanning_tree(X, labels, pool):
+    for parent, child, edge in spanning_tree(X, labels, pool):
+        A, B = X[labels == parent], X[labels == child]
+        ratio = squared_separation(A, B) * len(A) * len(B) / (len(A) + len(B)) ** 2
         place = moved[labels == parent].mean(axis=0) + edge * np.sqrt(min(1, 3 / ratio))
-        moved[labels == child] += place - X[labels == child].mean(axis=0)
+        moved[labels == child] += place - B.mean(axis=0)
     return moved
 
 
 def cut_populations(X, labels, contrast):
     """The rows of each population that a contrast pulls apart, unless they are those compared."""
-    homes = labels.copy()
-    for parent, child, _, ratio in spanning_tree(X, labels, np.unique(labels)):
-        if ratio <= 4:
-            homes[labels == child] = homes[labels == parent][0]
+    homes, edges = labels.copy(), spanning_tree(X, labels, np.unique(labels))
+    for parent, child, _ in 2 * sorted(edges, key=lambda edge: edge[2] @ edge[2]):
+        a, b = (homes == homes[labels == k][0] for k in (parent, child))
+        allowance = min(5 / a.sum() + 5 / b.sum(), 2)
+        if squared_separation(X[a], X[b]) <= 15 * (1 + allowance):
+            homes[b] = homes[a][0]
     populations = [homes == home for home in np.unique(homes)]
     return [P for P in populations if np.ptp(contrast[P]) and np.any(P != (contrast != 0))]
 

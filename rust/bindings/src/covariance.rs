@@ -75,7 +75,7 @@ impl PyCensus {
                 .into_iter()
                 .map(blend)
                 .collect::<Result<_, _>>()?;
-            Ok((populations.pieces.clone(), blends))
+            Ok((populations.clusters(), blends))
         })
     }
 

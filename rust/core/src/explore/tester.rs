@@ -97,8 +97,8 @@ impl<'a, 'r> Tester<'a, 'r> {
         if let Scale::Compared(census) = self.request.scale {
             let own = Spread::new(contrast, partition, census, self.request.row_covariance);
             let populations = census.populations(self.data, partition, self.exec)?;
-            let fit = (self.data, partition, &census.members[..]);
-            cuts = populations.cuts(fit, (contrast.sides, own.level), self.exec)?;
+            cuts =
+                populations.cuts(self.data, partition, (contrast.sides, own.level), self.exec)?;
             spread = Some(own);
         }
         let copies = spread.as_ref().map_or(1.0, |spread| spread.copies);

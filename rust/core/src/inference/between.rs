@@ -10,7 +10,7 @@ use crate::Result;
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
 use crate::inference::census::Census;
-use crate::inference::neighbours::{Edge, harmonic, spanning_tree};
+use crate::inference::neighbours::{Edge, harmonic, spanning_tree, squared_separation};
 
 /// The most scatter between two neighbours, as a multiple of that within them. The halves of a flat
 /// population reach it.
@@ -39,13 +39,11 @@ impl Between {
         });
         let mut places = &means - &means.row(0);
         if draw_together {
-            let members = Vec::from_iter(clusters.iter().map(|k| &census.members[*k][..]));
-            for Edge {
-                parent,
-                child,
-                ratio,
-            } in spanning_tree(data, means.view(), &members, exec)?
-            {
+            for Edge { parent, child, .. } in spanning_tree(means.view(), exec)? {
+                let [a, b] =
+                    [parent, child].map(|i| (&census.members[clusters[i]][..], means.row(i)));
+                let weight = harmonic(a.0.len(), b.0.len()) / (a.0.len() + b.0.len()) as f64;
+                let ratio = weight * squared_separation(data, a, b, exec)?;
                 let share = if ratio.is_finite() {
                     (MOST_BETWEEN / ratio).min(1.0)
                 } else {

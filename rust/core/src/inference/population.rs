@@ -6,17 +6,21 @@
 
 use std::sync::OnceLock;
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, aview1};
+use ndarray::{Array1, ArrayView1, ArrayView2, aview1};
 
 use crate::Result;
 use crate::compute::data::Data;
 use crate::compute::exec::{Exec, cached};
 use crate::compute::partition::Partition;
-use crate::inference::neighbours::{spanning_tree, squares_along};
+use crate::inference::neighbours::{
+    Group, harmonic, spanning_tree, squared_separation, squares_along,
+};
 use crate::line::Sides;
 
-/// Neighbours with up to this ratio of scatter between them to scatter within are one population.
-const WIDEST_CUT: f64 = 4.0;
+/// Neighbours with up to this squared separation are one population,
+const WIDEST_CUT: f64 = 15.0;
+/// or more by the share FEW_ROWS / n where one has few rows, since a method picks the widest gap.
+const FEW_ROWS: f64 = 5.0;
 /// The rows compared count in a blend as if they had at least this share of the variance.
 const LEAST_OTHERS: f64 = 0.2;
 /// A bias of this many standard errors is let pass.
@@ -24,13 +28,31 @@ const HARMLESS: f64 = 0.25;
 /// The direction of a cut is known only roughly, so a shortfall is made up this many times over.
 const MARGIN: f64 = 2.0;
 
-/// The populations of one fit.
+/// Clusters with no real gap between them.
+#[derive(Default)]
+struct Population {
+    clusters: Vec<usize>,
+    rows: Vec<usize>,
+    mean: Array1<f64>,
+}
+
+impl Population {
+    fn group(&self) -> Group<'_> {
+        (&self.rows, self.mean.view())
+    }
+
+    fn join(&mut self, other: Self) {
+        self.clusters.extend(other.clusters);
+        self.rows.extend(&other.rows);
+        let share = other.rows.len() as f64 / self.rows.len() as f64;
+        self.mean += &((other.mean - &self.mean) * share);
+    }
+}
+
+/// The populations of one fit that have more than one cluster.
 pub struct Populations {
-    /// The clusters of each that has more than one.
-    pub pieces: Vec<Vec<usize>>,
-    /// Each cluster's mean less its population's.
-    shifts: Array2<f64>,
-    /// The variance of its population along that.
+    all: Vec<Population>,
+    /// For each cluster, the variance of its population along the difference in their means.
     variances: Vec<OnceLock<f64>>,
 }
 
@@ -43,44 +65,54 @@ pub struct Cuts {
 }
 
 impl Populations {
-    /// Joins the clusters along the narrow gaps of their spanning tree.
+    /// Joins the clusters along their spanning tree. A gap is judged between all that lies on either
+    /// side so far, so that a few rows in the middle cannot bridge it.
     pub fn of(
         data: &Data,
         partition: &Partition,
         members: &[Vec<usize>],
         exec: &Exec,
     ) -> Result<Self> {
-        let (clusters, sizes) = (partition.clusters(), &partition.sizes);
-        let means = ArrayView2::from_shape((clusters, data.features()), &partition.means);
-        let means = means.expect("one mean for each cluster");
-        let members: Vec<_> = members.iter().map(Vec::as_slice).collect();
-        let (mut pieces, mut homes) = (vec![vec![0]], vec![0; clusters]);
+        let shape = (partition.clusters(), data.features());
+        let means = ArrayView2::from_shape(shape, &partition.means).expect("one for each cluster");
+        let alone = |k: usize| Population {
+            clusters: vec![k],
+            rows: members[k].clone(),
+            mean: means.row(k).to_owned(),
+        };
+        let (mut all, mut homes): (Vec<_>, Vec<_>) = (0..shape.0).map(|k| (alone(k), k)).unzip();
+        let mut edges = spanning_tree(means, exec)?;
         // Two clusters are the rows compared, whatever lies between them.
-        let edges = (clusters > 2).then(|| spanning_tree(data, means, &members, exec));
-        for edge in edges.transpose()?.unwrap_or_default() {
-            if edge.ratio <= WIDEST_CUT {
-                homes[edge.child] = homes[edge.parent];
-                pieces[homes[edge.child]].push(edge.child);
-            } else {
-                homes[edge.child] = pieces.len();
-                pieces.push(vec![edge.child]);
+        edges.retain(|_| shape.0 > 2);
+        edges.sort_by(|a, b| a.squared.total_cmp(&b.squared));
+        // An edge is tried once more if either side has grown since.
+        let mut tried = vec![0; edges.len()];
+        for index in (0..edges.len()).chain(0..edges.len()) {
+            let [a, b] = [edges[index].parent, edges[index].child].map(|k| homes[k]);
+            let sizes = [a, b].map(|home| all[home].rows.len());
+            if a == b
+                || std::mem::replace(&mut tried[index], sizes[0] + sizes[1]) == sizes[0] + sizes[1]
+            {
+                continue;
+            }
+            let widest =
+                WIDEST_CUT * (1.0 + FEW_ROWS / harmonic(sizes[0], sizes[1]).max(FEW_ROWS / 2.0));
+            if squared_separation(data, all[a].group(), all[b].group(), exec)? <= widest {
+                let other = std::mem::take(&mut all[b]);
+                other.clusters.iter().for_each(|k| homes[*k] = a);
+                all[a].join(other);
             }
         }
-        pieces.retain(|clusters| clusters.len() > 1);
-        let mut shifts = means.to_owned();
-        for clusters in &pieces {
-            let size: usize = clusters.iter().map(|k| sizes[*k]).sum();
-            let mut centre = Array1::zeros(data.features());
-            for &k in clusters {
-                centre.scaled_add(sizes[k] as f64 / size as f64, &means.row(k));
-            }
-            (clusters.iter()).for_each(|k| shifts.row_mut(*k).scaled_add(-1.0, &centre));
-        }
+        all.retain(|population| population.clusters.len() > 1);
         Ok(Self {
-            pieces,
-            shifts,
-            variances: vec![OnceLock::new(); clusters],
+            all,
+            variances: vec![OnceLock::new(); shape.0],
         })
+    }
+
+    /// The clusters of each.
+    pub fn clusters(&self) -> Vec<Vec<usize>> {
+        self.all.iter().map(|each| each.clusters.clone()).collect()
     }
 
     /// The populations whose pieces a comparison moves apart, each with its weight beside the rows
@@ -89,7 +121,8 @@ impl Populations {
         let weights = sides.weights(&partition.sizes);
         let variance = |k: &usize| partition.sizes[*k] as f64 * weights[*k].powi(2);
         let total: f64 = sides.a.iter().chain(&sides.b).map(variance).sum();
-        let share = |index: usize| self.pieces[index].iter().map(variance).sum::<f64>() / total;
+        let share =
+            |index: usize| self.all[index].clusters.iter().map(variance).sum::<f64>() / total;
         let others = (1.0 - self.moved(&weights).map(share).sum::<f64>()).max(LEAST_OTHERS);
         self.moved(&weights)
             .map(|index| (index, share(index) / others))
@@ -100,8 +133,8 @@ impl Populations {
     /// compared is left out, since their covariance is right for it.
     fn moved(&self, weights: &[f64]) -> impl Iterator<Item = usize> {
         let compared = weights.iter().filter(|weight| **weight != 0.0).count();
-        (0..self.pieces.len()).filter(move |index| {
-            let own = || self.pieces[*index].iter().map(|k| weights[*k]);
+        (0..self.all.len()).filter(move |index| {
+            let own = || self.all[*index].clusters.iter().map(|k| weights[*k]);
             let is_compared = own().len() == compared && own().all(|weight| weight != 0.0);
             !is_compared && own().any(|weight| Some(weight) != own().next())
         })
@@ -111,30 +144,31 @@ impl Populations {
     /// entry in Σ is 1.
     pub fn cuts(
         &self,
-        (data, partition, members): (&Data, &Partition, &[Vec<usize>]),
+        data: &Data,
+        partition: &Partition,
         (sides, level): (&Sides, f64),
         exec: &Exec,
     ) -> Result<Option<Cuts>> {
-        let size = |clusters: &[usize]| clusters.iter().map(|k| partition.sizes[*k]).sum::<usize>();
         let (weights, mut found) = (sides.weights(&partition.sizes), None);
-        for clusters in self.moved(&weights).map(|index| &self.pieces[index]) {
-            let shares = clusters.iter().map(|k| size(&[*k]) as f64 * weights[*k]);
-            let mean_weight = shares.sum::<f64>() / size(clusters) as f64;
+        for population in self.moved(&weights).map(|index| &self.all[index]) {
+            let (size, rows) = (
+                |k: usize| partition.sizes[k] as f64,
+                population.rows.len() as f64,
+            );
+            let shares = population.clusters.iter().map(|k| size(*k) * weights[*k]);
+            let mean_weight = shares.sum::<f64>() / rows;
             let Cuts { bias, normal } = found.get_or_insert_with(|| Cuts {
                 bias: Array1::zeros(data.features()),
                 normal: Array1::zeros(data.features()),
             });
-            for &k in clusters {
-                let shift = self.shifts.row(k);
+            for &k in &population.clusters {
+                let shift = &aview1(partition.mean(k)) - &population.mean;
                 let variance = cached(&self.variances[k], || {
-                    let centre = &aview1(partition.mean(k)) - &shift;
-                    let squares = clusters.iter().map(|piece| {
-                        squares_along(data, &members[*piece], shift, centre.view(), exec)
-                    });
-                    Ok(squares.sum::<Result<f64>>()? / size(clusters) as f64 / shift.dot(&shift))
+                    let squares = squares_along(data, population.group(), shift.view(), exec)?;
+                    Ok(squares / rows / shift.dot(&shift))
                 })?;
                 if *variance > 0.0 {
-                    let share = size(&[k]) as f64 * (weights[k] - mean_weight);
+                    let share = size(k) * (weights[k] - mean_weight);
                     bias.scaled_add(share, &shift);
                     normal.scaled_add(share * level / variance, &shift);
                 }
