@@ -367,8 +367,10 @@ impl<'a, 'r> Tester<'a, 'r> {
         let void = coarse.then_some(Remark::Coarse).or(tie);
         let mut outcome = Outcome::new(&law, found, standard_error, void);
         if !outcome.is_void() {
-            if statistic.variance.in_tail && df == 1 {
-                outcome.allow_for_skew(&law, found, statistic.variance.lopsided);
+            // One direction cannot suit two cut populations.
+            let several = comparison.matrix.blend.parts.len() > 1;
+            if (statistic.variance.in_tail || several) && df == 1 {
+                outcome.allow_for_misfit(&law, found, statistic.variance.lopsided || several);
             }
             for alpha in levels.iter().map(|level| 1.0 - level) {
                 let interval = ends::sharpen(explorer.as_mut(), &law, alpha)?;

@@ -105,9 +105,9 @@ impl Outcome {
     /// Raises the p-value to what it would be if the set held all larger differences of the observed
     /// sign and, with `one_sign`, none of the other.
     ///
-    /// The short side of skewed data varies less than the line supposes, so an end that it puts on
-    /// the set lies too near. And it has no room for the mirror image of their tail.
-    pub fn allow_for_skew(&mut self, law: &Law, found: &Truncation, one_sign: bool) {
+    /// Where the line does not suit all rows, those parts of the set mislead. Skewed data vary less
+    /// on their short side than it supposes, and have no room there for their tail's mirror image.
+    pub fn allow_for_misfit(&mut self, law: &Law, found: &Truncation, one_sign: bool) {
         let from_data = |end: f64| Interval::new(end.min(0.0), end.max(0.0));
         let larger = from_data(f64::INFINITY.copysign(self.statistic));
         let smaller = if one_sign {
@@ -122,7 +122,7 @@ impl Outcome {
         let own = (share(&found.possible()), share(&found.inside));
         let (lower, upper) = self.log_pvalue_bounds;
         if own.1 > upper + LN_2 {
-            self.remarks.insert(Remark::Skew);
+            self.remarks.insert(Remark::Misfit);
         }
         self.log_pvalue_bounds = (lower.max(own.0), upper.max(own.1));
     }

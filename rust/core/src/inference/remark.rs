@@ -31,8 +31,8 @@ pub enum Remark {
     },
     /// Even the largest statistic that the default covariance allows is too small.
     TooManyFeatures,
-    /// The allowance for skew has made the p-value much larger.
-    Skew,
+    /// The allowance for skew or unlike populations has made the p-value much larger.
+    Misfit,
     /// Copied rows have raised the variance by more than a little.
     Copies,
 }
@@ -87,8 +87,9 @@ impl fmt::Display for Remark {
                  difference: test fewer features, give cov=, or use test_features (test_channels \
                  for matrices)"
             }
-            Self::Skew => {
-                "one side may be a skewed tail, and the allowance for that has more than doubled p"
+            Self::Misfit => {
+                "the sides may be skewed tails or pieces of unlike populations, and the allowance \
+                 for that has more than doubled p"
             }
             Self::Copies => "some rows are copies of others, and do not count as new evidence",
         })
