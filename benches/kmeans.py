@@ -155,8 +155,11 @@ def comb() -> None:
             joint, single = fit.test(0, 1, cov=1.0), fit.test(0, 1, features=0, cov=1.0)
             low, high = single.confidence_interval()
             covered = low <= means[labels == 0, 0].mean() - means[labels == 1, 0].mean() <= high
-            outcomes.append(["comb" in joint.note, joint.pvalue, single.pvalue, covered])
-        combed, *pvalues, covered = np.transpose(outcomes)
+            combed, plain = "comb" in joint.note, joint
+            if combed and separation:
+                plain = fit.test(0, 1, cov=1.0, rtol=0, budget=100)
+            outcomes.append([combed, joint.pvalue, single.pvalue, covered, plain.pvalue <= 0.05])
+        combed, *pvalues, covered, plain = np.transpose(outcomes)
         shares = [combed, *(p <= 0.05 for p in pvalues), covered]
         uniform = [f"{kstest(p, 'uniform').pvalue:.2f}" for p in pvalues]
         cells = [f"{np.mean(share):.1%}" for share in shares]
@@ -166,15 +169,17 @@ def comb() -> None:
             separation,
             runs,
             *cells,
-            "" if separation else ", ".join(uniform),
+            *([f"{np.mean(plain):.1%}", ""] if separation else ["", ", ".join(uniform)]),
         ]
 
     from scipy.stats import kstest
 
     header = ["n", "n_init", "δ", "runs", "combed", "mean vector", "one feature", "covered"]
     cases = [(2_000, 1, 0, 2000), (2_000, 3, 0, 600), (6_000, 1, 0, 600), (20_000, 1, 0, 200)]
-    cases += [(3_000, 1, 3, 1000), (3_000, 1, 4, 1000), (20_000, 1, 4, 300)]
-    print_table([*header, "Kolmogorov-Smirnov p"], (row(*case) for case in cases))
+    cases += [(3_000, 1, 3, 2000), (3_000, 1, 4, 2000), (20_000, 1, 4, 300)]
+    print_table(
+        [*header, "mean vector, no comb", "Kolmogorov-Smirnov p"], (row(*case) for case in cases)
+    )
 
 
 def table_row(name: str, X: Any, k: int, rows: list[int] | None) -> Row:

@@ -157,6 +157,7 @@ def test_ties_in_likert_data_make_no_small_pvalues(conditioning, q, step):
         ("two groups beside a quiet majority", "k-means", "feature", 100),
         ("opposite correlations", "ward", "feature rest", 300),
         ("opposite correlations, 6 columns, K = 6", "average", "rest", 200),
+        ("opposite correlations, 6 columns, K = 6", "ward", "FDR", 150),
         ("cut in two, beside quiet populations", "k-means", "feature", 300),
         ("exponential, 150 × 1, K = 4", "average", "feature rest", 500),
         ("rare genes", "k-means", "FDR", 25),

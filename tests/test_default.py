@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.spatial.distance import cdist
+from scipy.stats import norm
 from support import ar1_matrix, assert_set_is, blobs, line, random_covariance
 
 import postclust as pc
@@ -48,7 +49,7 @@ def cut_populations(X, labels, contrast):
         if squared_separation(X[a], X[b]) <= 15 * (1 + allowance):
             homes[b] = homes[a][0]
     populations = [homes == home for home in np.unique(homes)]
-    return [P for P in populations if np.ptp(contrast[P]) and np.any(P != (contrast != 0))]
+    return [P for P in populations if np.ptp(contrast[P]) and np.any((contrast != 0) != P)]
 
 
 def bend(X, labels, contrast, cov, w, level, scale):
@@ -155,6 +156,24 @@ def test_the_rule_where_populations_with_unlike_correlations_are_cut(features):
         np.testing.assert_allclose(result.truncation, known.truncation, rtol=1e-6)
         bent += bool(result._outcome.bend)
     assert 0 < bent < 11
+
+
+def test_the_allowance_for_a_skewed_tail():
+    rng, raised = np.random.default_rng(1), 0
+    for _ in range(30):
+        X = rng.lognormal(0, 1.5, (150, 1))
+        fit = pc.AgglomerativeClustering(3).fit(X)
+        middle, top = np.argsort([X[fit.labels_ == k].mean() for k in range(3)])[1:].tolist()
+        result = fit.test(top, middle)
+        plain, z = fit.test(top, middle, cov=result.cov).pvalue, result.statistic
+        smaller = np.diff(norm.cdf(result.truncation.clip(0, z))).sum()
+        if "skewed tails" in result.note:
+            raised += 1
+            assert result.pvalue > 2 * plain
+            assert result.pvalue == pytest.approx(norm.sf(z) / (norm.sf(z) + smaller))
+        else:
+            assert plain * (1 - 1e-9) <= result.pvalue <= 2 * plain
+    assert raised >= 5
 
 
 @pytest.mark.parametrize("features", [None, range(12)])

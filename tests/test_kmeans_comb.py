@@ -24,6 +24,17 @@ def test_only_narrow_pieces_of_long_data_are_combed():
     assert not is_combed(pc.KMeans(2, init=[0, 1]).fit(apart).test(0, 1, features=0))
 
 
+def test_clear_clusters_are_seldom_combed():
+    rng = np.random.default_rng(3)
+    fits = (pc.KMeans(3).fit(blobs(rng, 3000, 10, separation=5)) for _ in range(40))
+    assert sum(is_combed(fit.test(0, 1, cov=1.0)) for fit in fits) <= 8
+
+
+def test_many_clusters_are_combed_even_where_two_centres_can_coincide():
+    X = blobs(np.random.default_rng(4), 2000, 60, 16, separation=12)
+    assert all(is_combed(pc.KMeans(16, random_state=s).fit(X).test(0, 1)) for s in range(6))
+
+
 @pytest.mark.parametrize(("q", "n_init", "features"), [(4, 1, None), (4, 3, 2), (40, 1, 0)])
 @pytest.mark.parametrize("seed", range(3))
 def test_data_moved_to_another_tooth_get_the_same_comb(q, n_init, features, seed):

@@ -7,4 +7,5 @@ mod ends;
 pub mod sampled;
 pub mod search;
 pub mod selection;
+mod statistic;
 mod tester;

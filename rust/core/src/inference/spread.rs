@@ -130,18 +130,11 @@ impl<'a> Spread<'a> {
         let difference = values[0].mean - values[1].mean;
         // Welch's weights: each side counts by its share in the variance of the difference.
         let [mut welch, mut narrow, mut wide, mut level] = [0.0; 4];
-        for (
-            index,
-            Side {
-                level: own_level,
-                noise,
-            },
-        ) in self.sides.into_iter().enumerate()
-        {
+        for (index, side) in self.sides.into_iter().enumerate() {
+            let (own_level, noise) = (side.level, side.noise);
             let variance = |values: Moment| values.squares / (values.count * own_level);
             let (own, outwards) = (values[index], [difference, -difference][index]);
             let weight = noise / (self.sides[0].noise + self.sides[1].noise);
-            let doubt = 1.0 + FEW_ROWS * noise / own_level;
             let offset = (own.mean - both.mean).powi(2) * noise / own_level.powi(2);
             // A slice of a tail is narrower than the tail.
             let clusters = moments.each(column).zip(&self.places);
@@ -149,7 +142,7 @@ impl<'a> Spread<'a> {
                 **place != Some(index) && (other.mean - own.mean) * outwards > 0.0
             });
             let whole = variance(beyond.map(|(other, _)| other).fold(own, Moment::join));
-            welch += weight * (doubt * variance(own) + offset);
+            welch += weight * ((1.0 + FEW_ROWS * noise / own_level) * variance(own) + offset);
             narrow += weight * variance(own);
             wide += weight
                 * (1.0 + FEW_ROWS / own.count)

@@ -41,7 +41,7 @@ pub struct Plan {
     pub near_rows: bool,
     /// Where those are too few, find more.
     pub wide_bands: bool,
-    /// Clear most rows in single precision.
+    /// Clear most rows by a rough assignment.
     pub screen: bool,
     /// Keep the distances from all rows to the centres and k-means++ candidates that come up.
     pub columns: bool,

@@ -1,4 +1,4 @@
-//! The screen: an assignment in single precision that also says how far each label is sure to hold.
+//! The screen: a rough assignment that also says how far each label is sure to hold.
 //!
 //! Lengths are in units of the data's radius, rates in units of their spread, and so offsets in
 //! `line.unit`. At offset x, a row at position p with rate a is at a squared distance from centre k
