@@ -1,7 +1,7 @@
 //! Exploring for the ends of a confidence interval.
 
 use crate::Result;
-use crate::explore::selection::{Explorer, Goal};
+use crate::explore::selection::{Explorer, Goal, Truncation};
 use crate::inference::confidence::{UNBOUNDED, reach};
 use crate::inference::law::Law;
 use crate::line::intervals::Interval;
@@ -27,9 +27,13 @@ pub fn sharpen(explorer: &mut dyn Explorer, law: &Law, alpha: f64) -> Result<Int
         let mut limit = FIRST_DISTANCE;
         for _ in 0..MAX_ROUNDS {
             let at_end = law.seen_from(sign * distance.min(limit));
-            if explorer.refine(&at_end, goal)? {
+            let learnt = explorer.refine(&at_end, goal)?;
+            if learnt {
                 distance = reach(explorer.truncation(), law, alpha, sign);
-            } else if distance <= limit || limit > UNBOUNDED.sqrt() {
+            }
+            let is_settled = !learnt && (distance <= limit || limit > UNBOUNDED.sqrt());
+            if is_settled || (limit > FIRST_DISTANCE && is_last_tooth(explorer.truncation(), sign))
+            {
                 break;
             }
             if distance > limit {
@@ -39,4 +43,11 @@ pub fn sharpen(explorer: &mut dyn Explorer, law: &Law, alpha: f64) -> Result<Int
         *end = law.statistic() - sign * distance;
     }
     Ok(Interval::new(ends[0], ends[1]))
+}
+
+/// Whether a comb has no tooth in the set past the statistic's own, below it for `sign` 1. Only that
+/// tooth's own width could then bound the end, which is not worth the distant reruns.
+fn is_last_tooth(truncation: &Truncation, sign: f64) -> bool {
+    let is_past = |part: &Interval| !part.contains(0.0) && sign * part.low < 0.0;
+    truncation.uncombed.is_some() && !truncation.inside.parts().iter().any(is_past)
 }
