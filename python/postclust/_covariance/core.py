@@ -9,7 +9,7 @@ from .. import _core
 from .._input.arrays import Floats
 
 # The entries of Σ that a table holds at a time, at least and at most.
-_MIN_BLOCK_VALUES, _MAX_BLOCK_VALUES = 2**19, 2**24
+_MIN_BLOCK_VALUES, _MAX_BLOCK_VALUES = 2**21, 2**24
 
 
 class Shape(NamedTuple):

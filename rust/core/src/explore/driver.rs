@@ -22,6 +22,8 @@ const MIN_BLOCK_VALUES: usize = 1 << 19;
 const WORK_PER_TEST: usize = 100_000;
 /// This many tests on one set of axes keep the threads busy by themselves.
 const MANY_TESTS: usize = 16;
+/// So do this many shapes whose axes are made from projected parts, which takes one thread each.
+const MANY_SHAPES: usize = 4;
 
 /// Runs the tests, and returns what `keep` makes of each, by comparison and then by feature.
 pub fn run<T: Send>(
@@ -145,9 +147,9 @@ fn separately<T: Send>(
         let tasks: Vec<_> = runs
             .flat_map(|run| groups.iter().map(move |group| (run.clone(), group)))
             .collect();
-        let outer_work = match run_size {
-            ..MANY_TESTS => work(tester, block.len() * comparisons.len()),
-            _ => 0,
+        let outer_work = match run_size < MANY_TESTS || (by_parts && tasks.len() >= MANY_SHAPES) {
+            true => work(tester, block.len() * comparisons.len()),
+            false => 0,
         };
         let results = exec.map(tasks.iter(), outer_work, |(run, ((shape, _), members))| {
             let in_block = run.start - block.start..run.end - block.start;
