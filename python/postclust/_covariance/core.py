@@ -9,7 +9,7 @@ from .. import _core
 from .._input.arrays import Floats
 
 # The entries of Σ that a table holds at a time, at least and at most.
-_MIN_BLOCK_VALUES, _MAX_BLOCK_VALUES = 2**21, 2**24
+_MIN_BLOCK_VALUES, _MAX_BLOCK_VALUES = 2**19, 2**24
 
 
 class Shape(NamedTuple):
@@ -71,7 +71,7 @@ def blocks(
 ) -> list[tuple[slice, Sequence[int] | None]]:
     """The features of a table in blocks, if each takes `width` numbers."""
     positions = tested or range(q)
-    room = min(max(len(positions) * q, _MIN_BLOCK_VALUES), _MAX_BLOCK_VALUES)
+    room = min(max(2 * len(positions) * q, _MIN_BLOCK_VALUES), _MAX_BLOCK_VALUES)
     size = max(room // max(width, 1), 1)
     if not separately or len(positions) <= size:
         return [(slice(None), tested)]
