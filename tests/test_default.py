@@ -305,6 +305,12 @@ def test_rounding_costs_no_power(step):
     assert rounded >= exact - 0.05 > 0.3
 
 
+def test_a_column_of_subnormal_numbers_changes_nothing():
+    X = np.random.default_rng(8).normal(size=(100, 3))
+    tiny, none = (pc.KMeans().fit(X * [1, 1, scale]).test(0, 1, 0) for scale in (1e-310, 0))
+    assert tiny.pvalue == pytest.approx(none.pvalue)
+
+
 def test_a_gene_in_one_cell_is_no_marker():
     X = np.random.default_rng(8).normal(size=(500, 3))
     X[:10, 0] += 20

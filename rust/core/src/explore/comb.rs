@@ -2,8 +2,8 @@
 //! pieces are.
 //!
 //! The line is cut into thin cells, and the test conditions on the number of the statistic's cell
-//! modulo [`COMB_CELLS`]. The cells that remain are the teeth. Where the cells lie depends on the outer
-//! bound and the null law alone, and never on the statistic, so the test stays exact.
+//! modulo [`COMB_CELLS`]. The cells that remain are the teeth. Where the cells lie depends on the
+//! outer bound and the null law alone, and never on the statistic, so the test stays exact.
 //!
 //! Teeth are spaced by depth: how far (|t| + 1)² / 2, which is about minus the log of the normal
 //! tail, has risen from its least value on the outer bound.

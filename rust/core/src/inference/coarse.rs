@@ -141,16 +141,11 @@ fn bunch_at(
 fn step(mut values: Vec<f64>) -> Option<f64> {
     let ends = (f64::INFINITY, f64::NEG_INFINITY);
     let (least, most) = (values.iter()).fold(ends, |(a, b), x| (a.min(*x), b.max(*x)));
-    let (rounding, scale) = (
-        ROUNDING * (most - least),
-        (64 * BIN_WORDS - 1) as f64 / (most - least),
-    );
+    let (range, rounding) = (most - least, ROUNDING * (most - least));
     // Continuous values seldom share even a coarse bin, and that spares the sort.
     let (mut bins, mut shared) = ([0_u64; BIN_WORDS], 0);
-    for bin in values
-        .iter()
-        .map(|value| ((value - least) * scale) as u32 as usize)
-    {
+    for value in &values {
+        let bin = ((value - least) / range * (64 * BIN_WORDS - 1) as f64) as usize;
         shared += bins[bin / 64] >> (bin % 64) & 1;
         bins[bin / 64] |= 1 << (bin % 64);
     }
