@@ -8,7 +8,7 @@ use crate::compute::exec::runs;
 use crate::compute::kernels::{self, LANES};
 use crate::kmeans::cache::Distances;
 use crate::kmeans::centre::Course;
-use crate::kmeans::fit::blocks::{self, Rows, TIE};
+use crate::kmeans::fit::blocks::{self, Rows, tie_weight};
 use crate::kmeans::fit::lloyd;
 use crate::kmeans::fit::record::Members;
 use crate::line::intervals::{Interval, IntervalSet};
@@ -203,7 +203,7 @@ impl<'a> Judge<'a> {
             for ((centre, squared), this) in self.courses.iter().zip(&squared).zip(&mut all) {
                 let (gap, rate) = (positions - centre.position, rates - centre.rate);
                 let now = rate.mul_add(self.shift, gap);
-                let value = (rate * self.shift).mul_add(gap + now, *squared) * (1.0 + TIE * k);
+                let value = (rate * self.shift).mul_add(gap + now, *squared) * tie_weight(k);
                 *this = Parabolas {
                     value,
                     slope: rate * now,

@@ -11,6 +11,12 @@ use crate::compute::kernels::{self, LANES};
 /// rounding differs. The rule stays a quadratic inequality along a line.
 pub const TIE: f64 = 64.0 * f64::EPSILON;
 
+/// The factor on squared distances to the centre with an index.
+#[inline(always)]
+pub fn tie_weight(index: f64) -> f64 {
+    1.0 + TIE * index
+}
+
 /// Some rows.
 #[derive(Clone)]
 pub enum Rows<'a> {
@@ -97,7 +103,7 @@ pub fn nearest<S: Simd>(simd: S, distances: &[[f64; LANES]]) -> ([u32; LANES], [
     let mut least = f64x8::load_array(simd, distances[0]);
     let (mut second, mut label) = (f64x8::splat(simd, f64::MAX), f64x8::splat(simd, 0.0));
     for (centre, distance) in distances.iter().enumerate().skip(1) {
-        let distance = f64x8::load_array_ref(simd, distance) * (1.0 + TIE * centre as f64);
+        let distance = f64x8::load_array_ref(simd, distance) * tie_weight(centre as f64);
         let closer = distance.simd_lt(least);
         label = closer.select(f64x8::splat(simd, centre as f64), label);
         second = second.min(least.max(distance));
