@@ -1,11 +1,14 @@
 //! SIMD kernels on rows of numbers.
 //!
-//! Vectors have eight lanes on every processor, so sums are grouped alike on all of them.
+//! Vectors have eight lanes on every processor, and narrower ones take them in parts.
 
-use fearless_simd::{f64x8, prelude::*};
+use fearless_simd::{f64x4, f64x8, prelude::*};
+
+use crate::vectorized;
 
 /// The lanes of a vector, and so the rows of a block.
 pub const LANES: usize = 8;
+const HALF: usize = LANES / 2;
 
 /// One number for each row of a block.
 pub type Lanes = [f64; LANES];
@@ -103,6 +106,8 @@ impl Panel {
         // With the lanes across features, a point costs an eighth of a vector of them, and a sum.
         let spare = match (features, points.len() % LANES) {
             (..=MAX_NARROW_FEATURES, _) => points.len(),
+            // Where a vector takes two registers, half of one is the cheaper way for two or more.
+            (32.., spare) if !vectorized!(simd => is_wide(simd)) => usize::from(spare % HALF == 1),
             (32.., spare @ ..=3) | (128.., spare @ ..=6) => spare,
             _ => 0,
         };
@@ -139,13 +144,21 @@ impl Panel {
         }
         let groups = self.lanes.chunks_exact(self.features);
         for (group, out) in groups.zip(out[..self.points].chunks_mut(LANES)) {
+            if out.len() <= HALF {
+                let [a, b, c, d] = half(simd, group, &rows);
+                store(a, out.first_mut());
+                store(b, out.get_mut(1));
+                store(c, out.get_mut(2));
+                store(d, out.get_mut(3));
+                continue;
+            }
             let mut sums = [f64x8::splat(simd, 0.0); LANES];
             // Narrower processors lack the registers for eight rows at once.
-            if S::f64s::LEN == LANES {
-                accumulate::<S, LANES>(simd, group, &rows, &mut sums);
+            if is_wide(simd) {
+                sums = accumulate(simd, group, &rows);
             } else {
-                accumulate::<S, 4>(simd, group, &rows[..4], &mut sums[..4]);
-                accumulate::<S, 4>(simd, group, &rows[4..], &mut sums[4..]);
+                sums[..HALF].copy_from_slice(&accumulate::<_, _, HALF>(simd, group, &rows));
+                sums[HALF..].copy_from_slice(&accumulate::<_, _, HALF>(simd, group, &rows[HALF..]));
             }
             // Written as a loop, this passes the vectors through memory, and stalls on them.
             let [a, b, c, d, e, f, g, h] = transpose(sums);
@@ -159,12 +172,12 @@ impl Panel {
             store(h, out.get_mut(7));
         }
         let spare = self.spare.len() / self.features;
-        // Several points share each load of a row. Narrower processors lack the registers for that.
-        let together = if S::f64s::LEN == LANES { 4 } else { 1 };
-        let groups = self.spare.chunks(together * self.features);
-        for (points, out) in groups.zip(out[self.points..][..spare].chunks_mut(together)) {
+        // Several points share each load of a row.
+        let groups = self.spare.chunks(HALF * self.features);
+        for (points, out) in groups.zip(out[self.points..][..spare].chunks_mut(HALF)) {
             match out.len() {
                 1 => across_features::<S, 1>(simd, points, &rows, out),
+                _ if !is_wide(simd) => unreachable!("narrow processors spare one point at most"),
                 2 => across_features::<S, 2>(simd, points, &rows, out),
                 3 => across_features::<S, 3>(simd, points, &rows, out),
                 _ => across_features::<S, 4>(simd, points, &rows, out),
@@ -245,35 +258,50 @@ fn store<S: Simd>(vector: f64x8<S>, out: Option<&mut [f64; LANES]>) {
     }
 }
 
+/// The squared distances from the first four points of a group to eight rows.
 #[inline(always)]
-fn accumulate<S: Simd, const ROWS: usize>(
+fn half<S: Simd>(simd: S, group: &[Lanes], rows: &[&[f64]]) -> [f64x8<S>; HALF] {
+    let [a, b, c, d, e, f, g, h]: [f64x4<S>; LANES] = accumulate(simd, group, rows);
+    let (low, high) = (transpose([a, b, c, d]), transpose([e, f, g, h]));
+    let join = |point: usize| low[point].combine(high[point]);
+    [join(0), join(1), join(2), join(3)]
+}
+
+/// For each of some rows, its squared distances to as many points of a group as a vector holds.
+#[inline(always)]
+fn accumulate<S: Simd, V: SimdFloat<S, Element = f64>, const ROWS: usize>(
     simd: S,
-    group: &[[f64; LANES]],
+    group: &[Lanes],
     rows: &[&[f64]],
-    out: &mut [f64x8<S>],
-) {
+) -> [V; ROWS] {
     let mut trimmed = [&[][..]; ROWS];
     for row in 0..ROWS {
         trimmed[row] = &rows[row][..group.len()];
     }
-    let mut sums = [f64x8::splat(simd, 0.0); ROWS];
+    let mut sums = [V::splat(simd, 0.0); ROWS];
     for (feature, points) in group.iter().enumerate() {
-        let points = f64x8::load_array_ref(simd, points);
+        let points = V::from_slice(simd, &points[..V::LEN]);
         for row in 0..ROWS {
             let difference = points - trimmed[row][feature];
             sums[row] = difference.mul_add(difference, sums[row]);
         }
     }
-    out.copy_from_slice(&sums);
+    sums
 }
 
-/// Swaps the lanes and the vectors of an 8 × 8 block.
+/// Whether one register holds a vector.
 #[inline(always)]
-pub fn transpose<S: Simd>(mut block: [f64x8<S>; LANES]) -> [f64x8<S>; LANES] {
-    for _ in 0..3 {
+pub fn is_wide<S: Simd>(_: S) -> bool {
+    S::f64s::LEN == LANES
+}
+
+/// Swaps the lanes and the vectors of a square block.
+#[inline(always)]
+pub fn transpose<S: Simd, V: SimdBase<S>, const N: usize>(mut block: [V; N]) -> [V; N] {
+    for _ in 0..N.ilog2() {
         let before = block;
-        for pair in 0..LANES / 2 {
-            (block[2 * pair], block[2 * pair + 1]) = before[pair].interleave(before[pair + 4]);
+        for pair in 0..N / 2 {
+            (block[2 * pair], block[2 * pair + 1]) = before[pair].interleave(before[pair + N / 2]);
         }
     }
     block
@@ -283,7 +311,6 @@ pub fn transpose<S: Simd>(mut block: [f64x8<S>; LANES]) -> [f64x8<S>; LANES] {
 mod tests {
     use super::*;
     use crate::compute::random::Stream;
-    use crate::vectorized;
 
     #[test]
     fn kernels_agree_with_scalar_sums() {

@@ -80,7 +80,8 @@ pub fn scatter<S: Simd>(values: &[f64x8<S>], out: &mut [f64]) {
         Some(last) if out.len() == width * LANES => {
             for block in 0..width.div_ceil(LANES) {
                 let start = last.min(block * LANES);
-                let block = kernels::transpose(*values[start..].first_chunk().expect("a block"));
+                let block =
+                    kernels::transpose(*values[start..].first_chunk::<LANES>().expect("a block"));
                 for (lane, row) in block.into_iter().enumerate() {
                     row.store_slice(&mut out[lane * width + start..][..LANES]);
                 }
