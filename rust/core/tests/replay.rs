@@ -194,8 +194,9 @@ impl Case {
         let moved = Data::from_vec(values, self.data.features()).unwrap();
         let seeds = |stream| {
             self.options
-                .starting_rows(&moved, stream, &Exec::unwatched(1))
+                .seeding(&moved, stream, &Exec::unwatched(1))
                 .unwrap()
+                .rows
         };
         self.options.streams().into_iter().map(seeds).collect()
     }

@@ -42,6 +42,19 @@ impl Data {
         Self::checked(values, origin, squares.iter().sum())
     }
 
+    /// Copies a few rows, relative to the origin of these. Their spread may be anything finite.
+    pub fn alike<T: Copy + Into<f64>>(&self, matrix: ArrayView2<T>) -> Result<Self> {
+        let (mut values, origin) = (vec![0.0; matrix.len()], self.origin.clone());
+        let squares = vectorized!(simd => copy_relative(simd, matrix, &origin, &mut values));
+        let radius = (squares / matrix.nrows() as f64).sqrt();
+        let rows = Self {
+            values,
+            origin,
+            radius,
+        };
+        radius.is_finite().then_some(rows).ok_or(Error::NotFinite)
+    }
+
     /// Takes over row-major values, without a second copy.
     pub fn from_vec(mut values: Vec<f64>, features: usize) -> Result<Self> {
         let rows = values.len().checked_div(features).unwrap_or(0);
@@ -206,7 +219,7 @@ fn choose_origin(
 
 /// Fills `out` with the first rows of `source` less `origin`, and returns their sum of squares.
 #[inline(always)]
-pub(crate) fn copy_relative<S: Simd, T: Copy + Into<f64>>(
+fn copy_relative<S: Simd, T: Copy + Into<f64>>(
     simd: S,
     source: ArrayView2<T>,
     origin: &[f64],

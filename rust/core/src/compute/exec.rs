@@ -136,6 +136,29 @@ impl<'a> Exec<'a> {
         results.into_iter().map(|(_, result)| result).collect()
     }
 
+    /// As [`map`](Self::map), and joins the results in order. A lone item skips the check.
+    pub fn reduce<I, R>(
+        &self,
+        mut items: I,
+        work: usize,
+        join: impl FnMut(R, R) -> R,
+        task: impl Fn(I::Item) -> Result<R> + Sync,
+    ) -> Result<R>
+    where
+        I: DoubleEndedIterator + ExactSizeIterator + Send,
+        R: Send,
+    {
+        match items.len() {
+            1 => items.next().map(task),
+            _ => self
+                .map(items, work, task)?
+                .into_iter()
+                .reduce(join)
+                .map(Ok),
+        }
+        .expect("there is an item")
+    }
+
     /// Runs `job` once on each of `threads` threads, while the caller keeps polling.
     fn broadcast(&self, threads: usize, job: &(dyn Fn(usize) + Sync)) -> Result<()> {
         struct Finish<'a>(&'a AtomicUsize, &'a Thread);

@@ -2,7 +2,7 @@
 //!
 //! Vectors have eight lanes on every processor, and narrower ones take them in parts.
 
-use fearless_simd::{f64x4, f64x8, prelude::*};
+use fearless_simd::{f64x4, f64x8, prelude::*, u32x8};
 
 use crate::vectorized;
 
@@ -31,6 +31,44 @@ pub fn prefetch<T>(values: &[T]) {
     let bytes = values.as_ptr().cast::<u8>();
     for line in (0..size_of_val(values)).step_by(64) {
         branches::prefetch_read_data::<_, 1>(bytes.wrapping_add(line));
+    }
+}
+
+/// The places of the bits that are set, from the lowest.
+#[inline(always)]
+pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}
+
+/// Sets `positions` to `first` plus the position of each value below `limit`.
+#[inline(always)]
+pub fn select_below<S: Simd>(
+    simd: S,
+    values: &[f64],
+    limit: f64,
+    first: usize,
+    positions: &mut Vec<u32>,
+) {
+    /// Output is staged in batches, so that it is written without branches or zeroing.
+    const STAGED: usize = 32 * LANES;
+    positions.clear();
+    let mut staged = [0; STAGED + LANES];
+    let mut indices = u32x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7]) + first as u32;
+    for batch in values.chunks(STAGED) {
+        let mut count = 0;
+        for values in batch.chunks(LANES) {
+            let below = load(simd, values, f64::NAN).simd_lt(limit);
+            let bits = below.to_bitmask();
+            let kept = indices.compress(SimdMask::from_bitmask(simd, bits));
+            kept.store_slice(&mut staged[count..count + LANES]);
+            count += bits.count_ones() as usize;
+            indices += LANES as u32;
+        }
+        positions.extend_from_slice(&staged[..count]);
     }
 }
 
@@ -123,6 +161,11 @@ impl Panel {
                 lanes[index % LANES] = *value;
             }
         }
+    }
+
+    /// The number of points.
+    pub fn count(&self) -> usize {
+        self.points + self.spare.len() / self.features
     }
 
     /// Writes to `out[p][r]` the squared distance from point `p` to `rows[r]`.

@@ -80,3 +80,12 @@ pub fn order_of_appearance(labels: &[u32], clusters: usize) -> Vec<u32> {
     }
     numbers
 }
+
+/// Each cluster's `width` values, moved to the place of its new number.
+pub fn renumbered<T: Copy>(values: &[T], width: usize, numbers: &[u32]) -> Vec<T> {
+    let mut moved = values.to_vec();
+    for (values, number) in values.chunks(width).zip(numbers) {
+        moved[*number as usize * width..][..width].copy_from_slice(values);
+    }
+    moved
+}

@@ -12,6 +12,7 @@ use crate::{Result, vectorized};
 const MIN_PRODUCT_VECTORS: usize = 4;
 /// The rows of a scatter matrix in one task, and the rows of data in one product.
 const PANEL: usize = 192;
+const MIN_PANEL: usize = 48;
 
 /// The inner products of each direction (a row of `directions`) with every row of the data.
 pub fn project(data: &Data, directions: ArrayView2<f64>, exec: &Exec) -> Result<Array2<f64>> {
@@ -63,9 +64,11 @@ pub fn scatter(
     let mut sums: Vec<_> = (0..groups.len())
         .map(|_| Array2::zeros((count, features)))
         .collect();
+    // Even a few wide rows are shared between two threads.
+    let height = PANEL.min(count.div_ceil(2).max(MIN_PANEL));
     let tasks = groups.zip(&mut sums).flat_map(|(group, sum)| {
-        let panels = sum.axis_chunks_iter_mut(Axis(0), PANEL).enumerate();
-        panels.map(move |(index, panel)| (group.clone(), index * PANEL, panel))
+        let panels = sum.axis_chunks_iter_mut(Axis(0), height).enumerate();
+        panels.map(move |(index, panel)| (group.clone(), index * height, panel))
     });
     let tasks: Vec<_> = tasks.collect();
     let work = rows * features * (count + 4);

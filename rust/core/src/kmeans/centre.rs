@@ -41,7 +41,7 @@ impl<'a> Centre<'a> {
 }
 
 /// One centre for each cluster. Steps share those that they have in common.
-pub type Centres<'a> = Vec<Arc<Centre<'a>>>;
+pub type Centres<'a> = Arc<[Arc<Centre<'a>>]>;
 
 /// The rows of each cluster.
 pub fn members(centres: &[Arc<Centre>]) -> impl Iterator<Item = Members> {

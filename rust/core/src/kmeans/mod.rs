@@ -20,7 +20,6 @@ use crate::line::Contrast;
 use cache::Cache;
 pub use cache::{Cached, Plan};
 pub use event::Event;
-pub(crate) use fit::renumbered;
 pub use fit::{Fit, Init, Options};
 
 /// A fit, with the cache that its tests share.
@@ -45,7 +44,14 @@ impl KMeans {
 
     /// The fit and its cache, for the length of one call.
     pub fn cached<'a>(&'a self, exec: &'a Exec) -> Cached<'a> {
-        Cached::new(&self.fit, &self.cache, exec)
+        let (fit, cache) = (&self.fit, &self.cache);
+        Cached {
+            fit,
+            data: &fit.data,
+            plan: cache.plan,
+            exec,
+            cache,
+        }
     }
 }
 

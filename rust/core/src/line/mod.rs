@@ -1,5 +1,6 @@
 //! The line along which a test slides the data: row i moves by `offset · a_i · speed · direction`.
 
+pub mod allowed;
 pub mod intervals;
 pub mod quadratic;
 

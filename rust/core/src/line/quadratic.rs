@@ -4,15 +4,33 @@ use std::ops::{Add, Mul, Sub};
 
 use crate::line::intervals::{Interval, IntervalSet};
 
-/// `constant + linear·τ + square·τ²`.
+/// `constant + linear·τ + square·τ²`, or one in each lane of a vector.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Quadratic {
+pub struct Quadratic<T = f64> {
     /// The value at 0.
-    pub constant: f64,
+    pub constant: T,
     /// The slope at 0.
-    pub linear: f64,
+    pub linear: T,
     /// The coefficient of τ².
-    pub square: f64,
+    pub square: T,
+}
+
+impl<T: Copy> Quadratic<T> {
+    /// Applies a function to each coefficient.
+    #[inline(always)]
+    pub fn map<U>(self, change: impl Fn(T) -> U) -> Quadratic<U> {
+        self.zip(self, |own, _| change(own))
+    }
+
+    /// Applies a function to each coefficient of two.
+    #[inline(always)]
+    pub fn zip<U>(self, other: Self, join: impl Fn(T, T) -> U) -> Quadratic<U> {
+        Quadratic {
+            constant: join(self.constant, other.constant),
+            linear: join(self.linear, other.linear),
+            square: join(self.square, other.square),
+        }
+    }
 }
 
 impl Quadratic {
@@ -78,29 +96,22 @@ impl Quadratic {
 impl Add for Quadratic {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        Self {
-            constant: self.constant + other.constant,
-            linear: self.linear + other.linear,
-            square: self.square + other.square,
-        }
+        self.zip(other, f64::add)
     }
 }
 
 impl Mul<f64> for Quadratic {
     type Output = Self;
     fn mul(self, factor: f64) -> Self {
-        Self {
-            constant: self.constant * factor,
-            linear: self.linear * factor,
-            square: self.square * factor,
-        }
+        self.map(|own| own * factor)
     }
 }
 
-impl Sub for Quadratic {
+impl<T: Copy + Sub<Output = T>> Sub for Quadratic<T> {
     type Output = Self;
+    #[inline(always)]
     fn sub(self, other: Self) -> Self {
-        self + other * -1.0
+        self.zip(other, T::sub)
     }
 }
 

@@ -62,7 +62,7 @@ fn starts(stack: &Stack, options: &Options, exec: &Exec) -> Result<Vec<Vec<usize
     data.check_distinct_rows(runs.clusters, exec)?;
     let streams = runs.streams().into_iter();
     streams
-        .map(|stream| runs.starting_rows(&data, stream, exec))
+        .map(|stream| Ok(runs.seeding(&data, stream, exec)?.rows))
         .collect()
 }
 

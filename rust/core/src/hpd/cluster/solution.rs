@@ -1,8 +1,8 @@
 //! What hard and fuzzy fits share: their parameters, their outcome and the rule for empty clusters.
 
-use crate::compute::partition::order_of_appearance;
+use crate::compute::partition::{order_of_appearance, renumbered};
 use crate::hpd::Metric;
-use crate::kmeans::{self, renumbered};
+use crate::kmeans;
 use crate::{Error, Result};
 
 /// The parameters of a fit.

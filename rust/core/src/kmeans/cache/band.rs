@@ -2,11 +2,11 @@
 
 use std::slice::Chunks;
 
-use super::pages::Pages;
+use super::pages::{self, Pages};
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
 use crate::compute::kernels::{LANES, Panel};
-use crate::kmeans::fit::blocks::{self, Rows};
+use crate::kmeans::fit::blocks::Rows;
 use crate::kmeans::fit::record::NearRows;
 use crate::{Result, vectorized};
 
@@ -38,7 +38,7 @@ impl Band {
             rows: order.iter().map(|(_, at)| near.rows[*at]).collect(),
             labels: order.iter().map(|(_, at)| near.labels[*at]).collect(),
             slacks: order.iter().map(|key| f64::from_bits(key.0)).collect(),
-            pages: Pages::new(order.len()),
+            pages: pages::blank(order.len()),
         })
     }
 
@@ -55,21 +55,15 @@ impl Band {
 
 /// The rows with less slack than `floor` among some centres.
 pub fn below(data: &Data, centres: Chunks<f64>, floor: f64, exec: &Exec) -> Result<NearRows> {
-    let (clusters, panel) = (centres.len(), Panel::new(centres, data.features()));
-    let parts = exec.map(data.chunks(), LANES * data.values().len(), |chunk| {
-        let (rows, mut near) = (Rows::Span(chunk), NearRows::default());
-        let mut distances = vec![[0.0; LANES]; clusters];
-        vectorized!(simd => for first in (0..rows.len()).step_by(LANES) {
-            let block = rows.block(first);
-            panel.squared_distances(simd, data.block(&block.rows), &mut distances);
-            let (labels, slacks) = blocks::nearest(simd, &distances);
-            for lane in (0..block.count).filter(|lane| slacks[*lane] < floor) {
-                near.push(block.rows[lane], labels[lane], slacks[lane]);
-            }
-        });
+    let (centres, work) = (
+        Panel::new(centres, data.features()),
+        LANES * data.values().len(),
+    );
+    let near = exec.reduce(data.chunks(), work, NearRows::join, |chunk| {
+        let mut near = NearRows::default();
+        let note = |row, label, slack| near.note(row, label, slack, floor);
+        vectorized!(simd => Rows::Span(chunk).assign(simd, data, &centres, note));
         exec.claim(32 * near.rows.len()).map(|()| near)
     })?;
-    let mut near = NearRows::default();
-    parts.into_iter().for_each(|part| near.append(part));
     Ok(NearRows { floor, ..near })
 }

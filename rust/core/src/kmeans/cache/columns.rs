@@ -41,7 +41,7 @@ impl<'a> Distances<'a> {
     #[inline(always)]
     pub fn measure<S: Simd>(&self, simd: S, data: &Data, block: &Block, out: &mut [Lanes]) {
         if let Some(panel) = &self.panel {
-            return panel.squared_distances(simd, data.block(&block.rows), out);
+            return block.measure(simd, data, panel, out);
         }
         for (column, out) in self.points.iter().zip(out) {
             block.gather(simd, column).store_array(out);
@@ -116,7 +116,7 @@ pub fn compute<'a>(
         let (rows, mut distances) = (Rows::Span(chunk), vec![[0.0; LANES]; columns.nrows()]);
         vectorized!(simd => for first in (0..rows.len()).step_by(LANES) {
             let block = rows.block(first);
-            panel.squared_distances(simd, data.block(&block.rows), &mut distances);
+            block.measure(simd, data, &panel, &mut distances);
             for (point, lanes) in distances.iter().enumerate() {
                 (0..block.count).for_each(|lane| columns[[point, first + lane]] = lanes[lane]);
             }

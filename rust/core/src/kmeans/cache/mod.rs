@@ -22,8 +22,8 @@ use crate::compute::kernels::LANES;
 pub use band::Band;
 pub use columns::Distances;
 use columns::RowColumns;
-use pages::Frame;
-pub use pages::{PAGE, Pages};
+pub use pages::PAGE;
+use pages::{Frame, Pages};
 
 /// The most that all bands of a fit hold.
 const MAX_BAND_BYTES: usize = 1 << 30;
@@ -86,11 +86,11 @@ struct StepCache {
 
 /// What is kept of a fit.
 pub struct Cache {
-    plan: Plan,
+    pub plan: Plan,
     /// For each run, one more than it has, for the means that it ends with.
     steps: Vec<Vec<StepCache>>,
     max_band_rows: usize,
-    all_rows: Pages,
+    pub all_rows: Pages,
     frame: Frame,
     rows: RowColumns,
 }
@@ -98,13 +98,13 @@ pub struct Cache {
 impl Cache {
     pub fn new(fit: &Fit, plan: Plan) -> Self {
         let steps = fit.starts.iter().map(|start| start.run.steps.len());
-        let bytes = steps.clone().sum::<usize>() * 2 * (2 * fit.data.features() + 16);
+        let row_bytes = 2 * fit.data.features() + 4 * fit.options().clusters + 16;
         let empty = |steps: usize| (0..=steps).map(|_| StepCache::default()).collect();
         Self {
             plan,
-            steps: steps.map(empty).collect(),
-            max_band_rows: MAX_BAND_BYTES / bytes,
-            all_rows: Pages::new(fit.data.rows()),
+            steps: steps.clone().map(empty).collect(),
+            max_band_rows: MAX_BAND_BYTES / (2 * row_bytes * steps.sum::<usize>()),
+            all_rows: pages::blank(fit.data.rows()),
             frame: Frame::new(&fit.data, &fit.partition),
             rows: RowColumns::new(&fit.data),
         }
@@ -118,24 +118,10 @@ pub struct Cached<'a> {
     pub(super) data: &'a Data,
     pub(super) plan: Plan,
     pub(super) exec: &'a Exec<'a>,
-    cache: &'a Cache,
+    pub(super) cache: &'a Cache,
 }
 
 impl<'a> Cached<'a> {
-    pub(super) fn new(fit: &'a Fit, cache: &'a Cache, exec: &'a Exec) -> Self {
-        Self {
-            fit,
-            data: &fit.data,
-            plan: cache.plan,
-            exec,
-            cache,
-        }
-    }
-
-    pub(super) fn all_rows(self) -> &'a Pages {
-        &self.cache.all_rows
-    }
-
     /// A row as the `point` of a centre: its coordinates or, with pairs, its column.
     #[inline(always)]
     pub(super) fn point(self, row: usize) -> Result<Cow<'a, [f64]>> {
@@ -176,15 +162,9 @@ impl<'a> Cached<'a> {
 
     /// A band of a step with every row of up to `slack`, if there is one that is worth having.
     pub(super) fn band(self, run: usize, step: usize, slack: f64) -> Result<Option<&'a Band>> {
-        let (steps, kept) = (
-            &self.fit.starts[run].run.steps,
-            &self.cache.steps[run][step],
-        );
-        let (near, rows, most) = (
-            &steps[step].near,
-            self.data.rows(),
-            self.cache.max_band_rows,
-        );
+        let (steps, rows) = (&self.fit.starts[run].run.steps, self.data.rows());
+        let (near, kept) = (&steps[step].near, &self.cache.steps[run][step]);
+        let most = self.cache.max_band_rows;
         let size = (BAND_COPIES * rows / steps.len()).min(rows / 3).min(most);
         // Slacks are about evenly spread near 0, so the near rows tell how far `size` rows go.
         let floor = near.floor * size as f64 / (near.rows.len() + 1) as f64;

@@ -5,14 +5,16 @@
 //! of sₖ + αₖ·a + βₖ·p + γₖ, plus terms that all centres share. The score sₖ is free of the line.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fearless_simd::{f32x16, prelude::*, u32x16};
 
 use super::Cached;
-use super::pages::{PAGE, Pages, Point, RUN, Strip, VECTORS, WIDTH};
-use crate::kmeans::centre::{Centres, Course};
+use super::pages::{PAGE, Page, Pages, RUN, Rounded, Strip, WIDTH};
+use crate::compute::exec::cached;
+use crate::compute::kernels::{self, LANES};
+use crate::kmeans::centre::{Centre, Centres};
 use crate::kmeans::fit::blocks::{Rows, TIE};
-use crate::kmeans::fit::record::Members;
 use crate::line::Line;
 use crate::{Result, vectorized};
 
@@ -21,22 +23,8 @@ const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 /// The values in one item of a parallel pass.
 const ITEM_VALUES: usize = 1 << 17;
 
-/// The first rows of a list, in whole pages.
-pub struct Listing<'a> {
-    pub rows: Rows<'a>,
-    pub pages: &'a Pages,
-    /// If given, only the centres that changed since it was last used are scored.
-    pub scores: Option<&'a mut Scores>,
-}
-
-/// The scores of some rows against each centre.
-#[derive(Default)]
-pub struct Scores {
-    /// Which they were, with their squared lengths and rounding errors.
-    centres: Vec<(Members, f64, f64)>,
-    /// Page by page.
-    strips: Vec<Strip>,
-}
+/// The first rows of a list in whole pages, and the centres, if any, whose scores those keep.
+pub type Listing<'a> = (Rows<'a>, &'a Pages, &'a [Arc<Centre<'a>>]);
 
 /// The screen of one line.
 pub struct Screen<'a> {
@@ -59,7 +47,7 @@ struct Terms {
     /// No margin changes faster than `slope[0]·|p + x·a − middle| + slope[1]`.
     slope: [f32; 2],
     middle: f32,
-    /// The error of a margin: a constant, and factors on the `lengths` of its page.
+    /// The error of a margin: a constant, and factors on the length and the error of its page.
     error: [f64; 3],
 }
 
@@ -77,72 +65,77 @@ impl<'a> Screen<'a> {
     }
 
     /// Sets the labels and leeways, and returns the least leeway that is above 0.
-    pub fn run(&mut self, listing: Listing, centres: &Centres, offset: f64) -> Result<f64> {
-        let (Cached { data, exec, .. }, frame) = (self.cached, &self.cached.cache.frame);
-        let (rows, pages, pairs) = (&listing.rows, listing.pages, self.cached.plan.pairs);
-        let (count, clusters) = (rows.len().div_ceil(PAGE), centres.len());
-        let width = usize::from(!pairs) * data.features().next_multiple_of(2);
-        let size = ITEM_VALUES.div_ceil(PAGE * (width + 8));
-        // Scores that are not kept take one page's room in each item.
-        let (mut passing, stride) = (
-            Scores::default(),
-            clusters * usize::from(listing.scores.is_some()),
-        );
-        let scores = listing.scores.unwrap_or(&mut passing);
-        let strips = (stride * count).max(clusters * count.div_ceil(size));
-        exec.claim(size_of::<Strip>() * strips.saturating_sub(scores.strips.len()))?;
-        scores.strips.resize(strips, Strip::default());
-        scores.centres.resize(clusters, Default::default());
-        let is_fresh = |k: &usize| scores.centres[*k].0 != centres[*k].members;
-        let fresh: Vec<_> = (0..clusters).filter(is_fresh).collect();
-        let mut points = Vec::new();
-        vectorized!(simd => for &k in &fresh {
-            scores.centres[k] = (centres[k].members, 0.0, 0.0);
-            if !pairs {
-                let point = Point::new(simd, frame, &centres[k].point);
-                let squared = frame.squared_length(simd, &centres[k].point);
-                scores.centres[k] = (centres[k].members, squared, point.lengths[1]);
-                points.push((k, point));
+    pub fn run(
+        &mut self,
+        (rows, pages, known): &Listing,
+        centres: &Centres,
+        offset: f64,
+    ) -> Result<f64> {
+        let (
+            Cached {
+                data, exec, plan, ..
+            },
+            frame,
+        ) = (self.cached, &self.cached.cache.frame);
+        let has_moved = |k: &usize| {
+            known
+                .get(*k)
+                .is_none_or(|old| old.members != centres[*k].members)
+        };
+        let moved: Vec<_> = (0..centres.len())
+            .filter(|k| !plan.pairs && has_moved(k))
+            .collect();
+        // Scores count only against each other, so the last move can be taken from all.
+        let shared = moved.len() == centres.len() && moved.len() < WIDTH;
+        let from = |k: usize| known.get(k).map_or(&*frame.mean, |old| &old.point);
+        let mut moves = Vec::new();
+        vectorized!(_ => for some in moved.chunks(WIDTH) {
+            let mut gaps = frame.gaps(some.iter().map(|k| [&*centres[*k].point, from(*k)]));
+            for lanes in gaps.iter_mut().take_while(|_| shared) {
+                let last = lanes[some.len() - 1];
+                lanes.iter_mut().for_each(|lane| *lane -= last);
             }
+            moves.push(Rounded::new(&gaps));
         });
-        let terms = self.terms(centres, &scores.centres, offset);
-        let key = self.place(rows, pages)?;
-        let courses = &self.courses[&key];
+        let moved = &moved[..moved.len() - usize::from(shared)];
+        let (terms, key) = (
+            self.terms(centres, &moves, offset),
+            self.place(rows, pages)?,
+        );
+        let (courses, count) = (&self.courses[&key], rows.len().div_ceil(PAGE));
         self.labels.resize(count * PAGE, 0);
-        self.leeways.resize(count, Strip::default());
-
-        type Item<'i> = (usize, ((&'i mut [u32], &'i mut [Strip]), &'i mut [Strip]));
-        let screen = |(item, ((labels, leeways), scores)): Item| {
+        self.leeways.resize(count, Strip::ZERO);
+        let page = |index: usize| {
+            cached(&pages[index], || {
+                exec.claim(2 * PAGE * (data.features() + 2 + 2 * known.len()))?;
+                Ok(
+                    vectorized!(_ => Page::new(data, frame, rows.slice(index * PAGE..rows.len()), known)),
+                )
+            })
+        };
+        let cost = data.features() * moved.len() + 8 * centres.len();
+        let size = ITEM_VALUES.div_ceil(PAGE * (usize::from(!plan.pairs) * data.features() + 8));
+        let items = (self.labels.chunks_mut(size * PAGE)).zip(self.leeways.chunks_mut(size));
+        let least = exec.reduce(items.enumerate(), rows.len() * cost / 8, f32::min, |(item, (labels, leeways))| {
+            let mut scores = vec![Strip::ZERO; centres.len()];
             vectorized!(simd => {
                 let mut least = f32x16::splat(simd, f32::INFINITY);
-                for (within, out) in labels.chunks_mut(PAGE).zip(leeways).enumerate() {
-                    let (index, mut lengths) = (item * size + within, [0.0; 2]);
-                    let scores = &mut scores[within * stride..][..clusters];
-                    if pairs {
-                        for &k in &fresh {
-                            narrow(&centres[k].point[index * PAGE..], frame.scale, &mut scores[k]);
+                for (index, out) in (item * size..).zip(labels.as_chunks_mut().0.iter_mut().zip(leeways)) {
+                    let mut error = terms.error[0];
+                    if plan.pairs {
+                        for (centre, scores) in centres.iter().zip(&mut scores) {
+                            narrow(&centre.point[index * PAGE..], frame.scale.powi(2), &mut scores.0);
                         }
                     } else {
-                        let page = pages.get(index, rows, (data, frame, exec))?;
-                        let next = pages.get((index + 1).min(count - 1), rows, (data, frame, exec))?;
-                        page.products(simd, &points, next, scores);
-                        lengths = page.lengths;
+                        let (page, next) = (page(index)?, page((index + 1).min(count - 1))?);
+                        page.score(simd, (moved, &moves), next, &mut scores);
+                        error += terms.error[1] * page.rows.length + terms.error[2] * page.rows.error;
                     }
-                    least = least.min(terms.rank(simd, scores, &courses[index], lengths, out));
+                    least = least.min(terms.rank(simd, &scores, &courses[index], error as f32, out));
                 }
                 Ok(least.reduce_min())
             })
-        };
-        let outputs = (self.labels.chunks_mut(size * PAGE)).zip(self.leeways.chunks_mut(size));
-        let strips = scores.strips.chunks_mut(clusters.max(size * stride));
-        let mut items = outputs.zip(strips).enumerate();
-        let least = if count <= size {
-            items.next().map_or(Ok(f32::INFINITY), screen)?
-        } else {
-            let work = rows.len() * (width * fresh.len().max(4) + 8 * clusters) / 8;
-            let leasts = exec.map(items, work, screen)?;
-            leasts.into_iter().fold(f32::INFINITY, f32::min)
-        };
+        })?;
         self.labels.truncate(rows.len());
         Ok(f64::from(least) * self.line.unit)
     }
@@ -153,80 +146,81 @@ impl<'a> Screen<'a> {
         let mut found = Vec::with_capacity(PAGE);
         vectorized!(simd => for (page, leeways) in self.leeways.iter().enumerate() {
             let mut bits = 0;
-            for (vector, lanes) in leeways.0.iter().enumerate() {
-                let leeways = f32x16::load_array_ref(simd, lanes);
-                let within = leeways.simd_gt(low) & leeways.simd_le(high);
-                bits |= within.to_bitmask() << (vector * WIDTH);
+            for at in 0..PAGE / WIDTH {
+                let leeways = leeways.vector(simd, at);
+                bits |= (leeways.simd_gt(low) & leeways.simd_le(high)).to_bitmask() << (at * WIDTH);
             }
-            while bits != 0 {
-                found.push((page * PAGE) as u32 + bits.trailing_zeros());
-                bits &= bits - 1;
-            }
+            kernels::ones(bits).for_each(|lane| found.push((page * PAGE + lane) as u32));
         });
         found.retain(|at| (*at as usize) < self.labels.len());
         found
     }
 
-    fn scaled(&self, course: Course) -> Course {
-        let (line, scale) = (&self.line, self.cached.cache.frame.scale);
-        Course {
-            position: (course.position - line.cloud.mean) * scale,
-            rate: course.rate * (line.speed * line.unit * scale),
-        }
+    /// The factors on lengths and on rates.
+    fn scales(&self) -> [f64; 2] {
+        let scale = self.cached.cache.frame.scale;
+        [scale, self.line.speed * self.line.unit * scale]
     }
 
     /// Makes sure of the courses of some rows, and returns their key.
     fn place(&mut self, rows: &Rows, pages: &Pages) -> Result<usize> {
-        let key = std::ptr::from_ref(pages).addr();
-        let (known, mut new) = (self.courses.entry(key).or_default().len(), Vec::new());
-        (self.cached.exec).claim(32 * rows.len().saturating_sub(known * PAGE))?;
-        for first in (known * PAGE..rows.len()).step_by(PAGE) {
-            let [mut positions, mut rates] = [Strip::default(); 2];
-            for lane in 0..PAGE.min(rows.len() - first) {
-                let row = rows.get(first + lane) as usize;
-                let course = self.scaled(Course::of(row, &self.line, self.rates));
-                positions.0.as_flattened_mut()[lane] = course.position as f32;
-                rates.0.as_flattened_mut()[lane] = course.rate as f32;
-            }
-            new.push([positions, rates]);
-        }
-        self.courses.entry(key).or_default().append(&mut new);
+        let key = pages.as_ptr().addr();
+        let mut courses = std::mem::take(self.courses.entry(key).or_default());
+        let (known, [scale, pace]) = (courses.len() * PAGE, self.scales());
+        self.cached
+            .exec
+            .claim(32 * rows.len().saturating_sub(known))?;
+        courses.resize(
+            courses.len().max(rows.len().div_ceil(PAGE)),
+            [Strip::ZERO; 2],
+        );
+        vectorized!(simd => for first in (known..rows.len()).step_by(LANES) {
+            let (block, [positions, rates]) = (rows.block(first), &mut courses[first / PAGE]);
+            let own = (block.gather(simd, self.line.projection) - self.line.cloud.mean) * scale;
+            narrow(own.as_slice(), 1.0, &mut positions.0[first % PAGE..]);
+            narrow(block.gather(simd, self.rates).as_slice(), pace, &mut rates.0[first % PAGE..]);
+        });
+        self.courses.insert(key, courses);
         Ok(key)
     }
 
-    fn terms(&self, centres: &Centres, scored: &[(Members, f64, f64)], offset: f64) -> Terms {
-        let (x, mut terms, mut length) = (offset / self.line.unit, Vec::new(), 0.0_f64);
-        let extent = self.line.cloud.extent * self.cached.cache.frame.scale;
-        let error = scored.iter().map(|centre| centre.2).fold(0.0, f64::max);
+    fn terms(&self, centres: &Centres, moves: &[Rounded<WIDTH>], offset: f64) -> Terms {
+        let (frame, x) = (&self.cached.cache.frame, offset / self.line.unit);
+        let [scale, pace] = self.scales();
+        let (mut terms, mut square) = (Vec::with_capacity(centres.len()), 0.0_f64);
         let [mut positions, mut rates] = [(f64::INFINITY, f64::NEG_INFINITY); 2];
-        terms.reserve(centres.len());
-        for (centre, (_, squared_length, _)) in centres.iter().zip(scored) {
-            let Course { position, rate } = self.scaled(centre.course);
-            let now = position + x * rate;
+        vectorized!(simd => for centre in centres.iter() {
+            let (position, rate) = ((centre.course.position - self.line.cloud.mean) * scale, centre.course.rate * pace);
+            let (now, mut own) = (position + x * rate, 0.0);
+            if !self.cached.plan.pairs {
+                own = kernels::squared_distance(simd, &centre.point, &frame.mean) * scale * scale;
+            }
             positions = (positions.0.min(now), positions.1.max(now));
-            rates = (rates.0.min(rate), rates.1.max(rate));
-            length = length.max(squared_length.sqrt());
-            let constant = squared_length + x * rate * (position + now);
+            (rates, square) = ((rates.0.min(rate), rates.1.max(rate)), square.max(own));
+            let constant = own + x * rate * (position + now);
             terms.push([-2.0 * x * now, -2.0 * x * rate, constant].map(|term| term as f32));
-        }
+        });
         let (span, rate_span) = (positions.1 - positions.0, rates.1 - rates.0);
-        let slope = [
-            2.0 * rate_span,
-            (2.0 + rate_span) * span + 1e-5 * (extent + x.abs()),
-        ];
+        let extent = self.line.cloud.extent * scale;
+        let steady = (2.0 + rate_span) * span + 1e-5 * (extent + x.abs());
         // A margin has the errors of two scores, of the line's terms in them, and of the weights
         // that break ties. No row is farther from the mean than √n.
-        let (rows, features) = (self.rates.len(), self.line.direction.len());
-        let product = 2.0 * ROUNDING * (features / RUN + 12) as f64;
+        let longest = moves.iter().map(|moves| moves.length).fold(0.0, f64::max);
+        let error = moves.iter().map(|moves| moves.error).fold(0.0, f64::max);
+        let length = square.sqrt() + 2.0 * longest;
+        let product = 2.0 * ROUNDING * (2 * frame.mean.len() / RUN + 14) as f64 * length;
         let line = 16.0 * ROUNDING * x.abs() * (6.0 * extent + 3.0 * x.abs());
-        let ties = 4.0 * TIE * (centres.len() * rows) as f64;
-        let constant = product * length * length + line + ties;
+        let ties = 4.0 * TIE * (centres.len() * self.rates.len()) as f64;
         Terms {
             centres: terms,
             offset: x as f32,
-            slope: slope.map(|term| (1.01 * term + 1e-30) as f32),
+            slope: [2.0 * rate_span, steady].map(|term| (1.01 * term + 1e-30) as f32),
             middle: (0.5 * (positions.0 + positions.1)) as f32,
-            error: [constant, 2.0 * product * length + 4.0 * error, 4.0 * length],
+            error: [
+                product * length + line + ties,
+                2.0 * product + 4.0 * error,
+                4.0 * longest,
+            ],
         }
     }
 }
@@ -239,50 +233,47 @@ impl Terms {
         simd: S,
         scores: &[Strip],
         [positions, rates]: &[Strip; 2],
-        lengths: [f64; 2],
-        (labels, leeways): (&mut [u32], &mut Strip),
+        error: f32,
+        (labels, leeways): (&mut [u32; PAGE], &mut Strip),
     ) -> f32x16<S> {
-        let error = self.error[0] + self.error[1] * lengths[0] + self.error[2] * lengths[1];
         let infinity = f32x16::splat(simd, f32::INFINITY);
-        let (mut best, mut second) = ([infinity; VECTORS], [infinity; VECTORS]);
-        let (mut nearest, mut least) = ([u32x16::splat(simd, 0); VECTORS], infinity);
-        for (label, (&[alpha, beta, gamma], scores)) in (0..).zip(self.centres.iter().zip(scores)) {
-            for at in 0..VECTORS {
-                let mut score = f32x16::load_array_ref(simd, &scores.0[at]) + gamma;
-                score = f32x16::load_array_ref(simd, &rates.0[at]).mul_add(alpha, score);
-                score = f32x16::load_array_ref(simd, &positions.0[at]).mul_add(beta, score);
-                let closer = score.simd_lt(best[at]);
-                nearest[at] = closer.select(u32x16::splat(simd, label), nearest[at]);
-                second[at] = second[at].min(best[at].max(score));
-                best[at] = best[at].min(score);
+        let (mut least, mut margins) = (infinity, [infinity; PAGE / WIDTH]);
+        for (at, margin) in margins.iter_mut().enumerate() {
+            let (positions, rates) = (positions.vector(simd, at), rates.vector(simd, at));
+            let (mut best, mut second, mut nearest) = (infinity, infinity, u32x16::splat(simd, 0));
+            for (k, (&[alpha, beta, gamma], scores)) in (0..).zip(self.centres.iter().zip(scores)) {
+                let score = rates.mul_add(
+                    alpha,
+                    positions.mul_add(beta, scores.vector(simd, at) + gamma),
+                );
+                nearest = score.simd_lt(best).select(u32x16::splat(simd, k), nearest);
+                (best, second) = (best.min(score), second.min(best.max(score)));
             }
+            let errors = (best.abs() + second.abs()).mul_add(8.0 * ROUNDING as f32, error);
+            *margin = (second - best - errors).max(0.0);
+            nearest.store_array(&mut labels.as_chunks_mut().0[at]);
         }
-        for (at, labels) in (0..VECTORS).zip(labels[..PAGE].as_chunks_mut().0) {
-            let sizes = best[at].abs() + second[at].abs();
-            let errors = sizes.mul_add(8.0 * ROUNDING as f32, error as f32);
-            let margin = (second[at] - best[at] - errors).max(0.0);
-            let position = f32x16::load_array_ref(simd, &positions.0[at]) - self.middle;
-            let now = f32x16::load_array_ref(simd, &rates.0[at]).mul_add(self.offset, position);
+        for (at, margin) in margins.into_iter().enumerate() {
+            let position = positions.vector(simd, at) - self.middle;
+            let now = rates.vector(simd, at).mul_add(self.offset, position);
             let slope = now.abs().mul_add(self.slope[0], self.slope[1]);
             // Over this distance, the slope and a curvature of 1 use up no more than the margin.
             // Halving a number's bits gives its root, or up to 7% more, and far sooner.
             let root: f32x16<S> = ((margin.bitcast::<u32x16<S>>() >> 1) + 0x1fc0_0000).bitcast();
             let leeway = margin / root.mul_add(1.01, slope);
             least = least.min(leeway.simd_gt(0.0).select(leeway, infinity));
-            leeway.store_array(&mut leeways.0[at]);
-            nearest[at].store_array(labels);
+            leeway.store_array(&mut leeways.0.as_chunks_mut().0[at]);
         }
         least
     }
 }
 
-/// Writes the first of some squared distances in single precision, with lengths times `scale`.
+/// Writes as many values as there are and fit, times a factor, in single precision.
 #[inline(always)]
-fn narrow(values: &[f64], scale: f64, out: &mut Strip) {
-    let write = |(out, value): (&mut f32, &f64)| *out = (value * (scale * scale)) as f32;
-    let out = out.0.as_flattened_mut().iter_mut();
+fn narrow(values: &[f64], factor: f64, out: &mut [f32]) {
+    let write = |(out, value): (&mut f32, &f64)| *out = (value * factor) as f32;
     match values.first_chunk::<PAGE>() {
-        Some(full) => out.zip(full).for_each(write),
-        None => out.zip(values).for_each(write),
+        Some(full) => out.iter_mut().zip(full).for_each(write),
+        None => out.iter_mut().zip(values).for_each(write),
     }
 }

@@ -20,11 +20,8 @@ pub fn moves(rows: &Rows, old: &[u32], new: &[u32]) -> Vec<Move> {
     };
     let whole = old.as_chunks().0.iter().zip(new.as_chunks().0);
     vectorized!(simd => for (index, (old, new)) in whole.enumerate() {
-        let mut changed = (!u32x16::load_array_ref(simd, old).simd_eq(*new)).to_bitmask();
-        while changed != 0 {
-            compare(16 * index + changed.trailing_zeros() as usize);
-            changed &= changed - 1;
-        }
+        let changed = !u32x16::load_array_ref(simd, old).simd_eq(*new);
+        kernels::ones(changed.to_bitmask()).for_each(|lane| compare(16 * index + lane));
     });
     (old.len() / 16 * 16..old.len()).for_each(compare);
     moves
@@ -43,6 +40,12 @@ pub fn after<'a>(
     if members.iter().any(|members| members.size == 0) {
         return Ok(None);
     }
+    slide.data.prefetch(
+        moves
+            .iter()
+            .map(|moved| moved.row as usize)
+            .filter(|_| !slide.plan.pairs),
+    );
     let mut means = Vec::with_capacity(members.len());
     for (k, members) in members.into_iter().enumerate() {
         let mut known = [&recorded[k], &before[k]].into_iter();
@@ -51,7 +54,7 @@ pub fn after<'a>(
             None => mean(slide, (k, &before[k]), members, moves)?,
         });
     }
-    Ok(Some(means))
+    Ok(Some(means.into()))
 }
 
 /// The mean of one cluster, which the moves bring to these `members`.
@@ -66,22 +69,21 @@ fn mean<'a>(
         let own = moved.changes().into_iter().find(|(k, _)| *k == cluster);
         own.map(|(_, sign)| (moved.row as usize, sign))
     });
-    let (mut course, mut point) = (before.course, before.point.to_vec());
+    let (mut course, kept) = (before.course, size * share);
     vectorized!(simd => {
+        let mut point: Vec<_> = before.point.iter().map(|value| value * kept).collect();
         for (row, sign) in changes.clone() {
             course.position += sign * share * (slide.course(row).position - before.course.position);
             course.rate += sign * share * (slide.course(row).rate - before.course.rate);
-            kernels::add_scaled(simd, &mut point, &slide.point(row)?, sign / size);
+            kernels::add_scaled(simd, &mut point, &slide.point(row)?, sign * share);
         }
         // A row's squared distances to a cluster's rows add up to the cluster's size times its
         // squared distance to the mean, plus a constant.
-        let (mut squares, mut cross) = (0.0, 0.0);
-        for (row, sign) in changes.take_while(|_| slide.plan.pairs) {
-            squares += sign * before.point[row];
-            cross += sign * size * (point[row] - before.point[row]);
+        if slide.plan.pairs {
+            let term = |(row, sign): (usize, f64)| sign * (point[row] + kept * before.point[row]);
+            let constant = 0.5 * share * changes.map(term).sum::<f64>();
+            point.iter_mut().for_each(|value| *value -= constant);
         }
-        let constant = -(size * squares + 0.5 * cross) * share * share;
-        point.iter_mut().for_each(|value| *value = *value * (size * share) + constant);
         Ok(Centre::new(members, course, point))
     })
 }

@@ -6,6 +6,7 @@
 mod endings;
 mod judge;
 mod means;
+mod memo;
 mod path;
 mod recorded;
 mod replay;

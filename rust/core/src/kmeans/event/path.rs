@@ -1,14 +1,14 @@
 //! The path event: the same starting rows, the same assignments at every step, the same best run.
 
 use super::endings::{self, Ending};
-use super::judge::Allowed;
 use super::recorded::Recorded;
 use crate::Result;
+use crate::line::allowed::Allowed;
 
 /// Where every step of every run is the same, and so is the best run, given the starting rows.
 pub fn same_steps(runs: &[Recorded]) -> Result<Allowed> {
     let slide = &runs[0].slide;
-    let (mut allowed, mut open) = (Allowed::everywhere(slide), Vec::new());
+    let (mut allowed, mut open) = (slide.everywhere(), Vec::new());
     // The near rows nearly always narrow the set so far that no other row matters.
     for recorded in runs {
         // The first step is the likeliest to rule out distant parts, which slow the others.

@@ -2,12 +2,13 @@
 
 use std::cell::OnceCell;
 
-use super::judge::{Allowed, Judge};
+use super::judge::Judge;
 use super::slide::Slide;
 use crate::compute::kernels;
 use crate::kmeans::centre::{Centre, Centres, Course};
-use crate::kmeans::fit::blocks::{self, Rows};
+use crate::kmeans::fit::blocks::Rows;
 use crate::kmeans::fit::record::{Members, Run, Step};
+use crate::line::allowed::Allowed;
 use crate::{Result, vectorized};
 
 /// The mean rate of each cluster after each step of a run: what a comparison's lines share.
@@ -93,7 +94,7 @@ impl<'a> Recorded<'a> {
     pub fn restrict(&self, step: usize, reach: f64, allowed: &mut Allowed) -> Result<f64> {
         let (slide, Step { near, refills, .. }) = (&self.slide, &self.run.steps[step]);
         let distances = slide.to_centres(self.index, step)?;
-        let judge = Judge::new(slide, (distances, self.courses(step).to_vec()), 0.0);
+        let judge = Judge(slide, (distances, self.courses(step).to_vec()), 0.0);
         let reach = reach.min(allowed.hull().reach());
         let slack = slide.slack_within(reach).max(f64::MIN_POSITIVE);
         if !slide.plan.near_rows || slack >= near.floor {
@@ -104,7 +105,7 @@ impl<'a> Recorded<'a> {
             return Ok(f64::INFINITY);
         }
         let mut rows = Vec::new();
-        vectorized!(simd => blocks::select_below(simd, &near.slacks, slack, 0, &mut rows));
+        vectorized!(simd => kernels::select_below(simd, &near.slacks, slack, 0, &mut rows));
         rows.iter_mut().for_each(|at| *at = near.rows[*at as usize]);
         judge.assign(Rows::Listed(&rows), allowed)?;
         let is_partial = reach < allowed.hull().reach();

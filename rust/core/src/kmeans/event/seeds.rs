@@ -1,15 +1,16 @@
 //! How far along a line k-means++ keeps choosing the same rows.
 
-use std::borrow::Cow;
-
 use fearless_simd::{f64x8, prelude::*};
 
-use super::judge::{Allowed, Judge, Targets, Verdict};
+use super::judge::{Judge, Targets, Verdict};
+use super::memo::Memo;
 use super::slide::{STEP_OVERHEAD, Slide};
 use crate::Result;
 use crate::compute::kernels::{LANES, Lanes};
 use crate::kmeans::fit::blocks::{Block, Rows};
+use crate::kmeans::fit::record::Members;
 use crate::kmeans::fit::seeding::{self, Draw, Round, Seeder, Seeding, Space};
+use crate::line::allowed::Allowed;
 use crate::line::intervals::Interval;
 use crate::line::quadratic::Quadratic;
 
@@ -19,10 +20,6 @@ const EXACT_BELOW: f64 = 4.0;
 
 /// The share of a lead that a chord's sag may use up, which sets its length.
 const SAG: f64 = 0.7;
-
-/// A round that has been repeated this often, and once more for every two centres before it, has
-/// cost as much as its chords would.
-const REPEATS_PER_CHORD: usize = 4;
 
 /// The data at an offset.
 #[derive(Clone, Copy)]
@@ -60,60 +57,53 @@ impl<'a> Space for Moved<'a> {
     }
 }
 
-/// The starting rows of one run, followed along a line. A round is repeated only when its own
-/// stretch is left or an earlier centre changes.
+/// The starting rows of one run, followed along a line.
 pub struct Follower<'a> {
     slide: Slide<'a>,
-    recorded: &'a Seeding,
+    pub recorded: &'a Seeding,
     pub rows: Vec<usize>,
-    /// Where each round holds, given the centres before it, and how often it was repeated on them.
-    rounds: Vec<(Interval, usize)>,
+    /// The row that each round chooses after some centres.
+    chosen: Memo<usize>,
 }
 
 impl<'a> Follower<'a> {
     /// Starts at the data, where the recorded rounds often settle all that a search will ask.
     pub fn new(slide: Slide<'a>, recorded: &'a Seeding) -> Result<Self> {
-        let (rows, data) = (recorded.rows.clone(), Interval::symmetric(0.0));
-        let rounds = vec![(data, 0); recorded.rounds.len()];
+        let (rows, chosen) = (recorded.rows.clone(), Memo::new(64 * recorded.rows.len()));
         let mut follower = Self {
             slide,
             recorded,
             rows,
-            rounds,
+            chosen,
         };
-        follower.advance(0.0, data, &mut 0).map(|_| follower)
-    }
-
-    /// Whether the rows are those of the fit.
-    pub fn is_recorded(&self) -> bool {
-        self.rows == self.recorded.rows
+        follower
+            .advance(0.0, Interval::symmetric(0.0), &mut 0)
+            .map(|_| follower)
     }
 
     /// Brings the rows up to an offset, and returns a stretch on which they hold, which need not
     /// go past `wanted`. Adds the rows visited to `work`.
     pub fn advance(&mut self, offset: f64, wanted: Interval, work: &mut usize) -> Result<Interval> {
-        let (at, mut seeder) = (Moved(&self.slide, offset), None);
-        let (mut shared, mut changed) = (Interval::ALL, false);
-        for (index, (stretch, repeats)) in self.rounds.iter_mut().enumerate() {
-            if changed || stretch.is_empty() || !stretch.contains(offset) {
-                let (recorded, centres) = (&self.recorded.rounds[index], &self.rows[..=index]);
-                let round = &if offset == 0.0 && *centres == self.recorded.rows[..=index] {
-                    Cow::Borrowed(recorded)
-                } else {
-                    *work += self.slide.rates.len() + STEP_OVERHEAD;
-                    let seeder = match &mut seeder {
-                        Some(seeder) => seeder,
-                        None => seeder.insert(Seeder::new(&at, self.slide.exec)?),
-                    };
-                    Cow::Owned(seeder.repeat(recorded, centres)?)
-                };
-                *repeats = if changed { 1 } else { *repeats + 1 };
-                let often = *repeats % (REPEATS_PER_CHORD + index / 2) == 0;
-                *stretch = Stability { at, round, centres }.stretch(wanted, often)?;
-                changed |= self.rows[index + 1] != round.chosen();
-                self.rows[index + 1] = round.chosen();
-            }
-            shared = shared.intersect(*stretch);
+        let at = Moved(&self.slide, offset);
+        let (mut seeder, mut shared, mut given) =
+            (Seeder::new(&at, self.slide.exec), Interval::ALL, 0);
+        self.chosen.age();
+        for (index, recorded) in self.recorded.rounds.iter().enumerate() {
+            let centres = &self.rows[..=index];
+            given = Members::digest([Members::of(centres[index] as u32)], given);
+            let (chosen, holds) = self.chosen.recall(given, offset, || {
+                let is_new = offset != 0.0 || *centres != self.recorded.rows[..=index];
+                let repeated = is_new
+                    .then(|| seeder.repeat(recorded, centres))
+                    .transpose()?;
+                let round = repeated.as_ref().unwrap_or(recorded);
+                *work += usize::from(is_new) * (self.slide.rates.len() + STEP_OVERHEAD);
+                Ok((
+                    round.chosen(),
+                    Stability { at, round, centres }.stretch(wanted)?,
+                ))
+            })?;
+            (self.rows[index + 1], shared) = (chosen, shared.intersect(holds));
         }
         Ok(shared)
     }
@@ -127,9 +117,8 @@ struct Stability<'a> {
 }
 
 impl Stability<'_> {
-    /// A stretch around the offset on which the round is the same. `wanted` is long enough, unless
-    /// the round is repeated `often`.
-    fn stretch(&self, wanted: Interval, often: bool) -> Result<Interval> {
+    /// A stretch around the offset on which the round is the same. `wanted` is long enough.
+    fn stretch(&self, wanted: Interval) -> Result<Interval> {
         let (Moved(slide, offset), radius) = (self.at, self.at.0.data.radius());
         // Far out, steps must grow with the offset, or the search would never reach the horizon.
         let travelled = offset.abs() * slide.pace();
@@ -151,9 +140,9 @@ impl Stability<'_> {
         let is_short = |found: Interval| found.intersect(wanted) != wanted;
         let lead = (second - self.round.candidates[self.round.best].1) / rows;
         let mut choice = self.choice_by_slopes(lead, second / rows);
-        if (often || is_short(choice)) && lead > 0.0 {
+        if is_short(choice) && lead > 0.0 {
             let sides = [wanted.low < choice.low, wanted.high > choice.high];
-            choice = choice.hull(self.choice_by_chords(lead, sides.map(|short| short || often))?);
+            choice = choice.hull(self.choice_by_chords(lead, sides)?);
         }
         let room = (choice.high - offset).min(offset - choice.low) * slide.pace();
         if is_short(choice) && room < far_leeway.max(EXACT_BELOW * radius / rows) {
@@ -197,15 +186,22 @@ impl Stability<'_> {
         stretch
     }
 
+    /// How far from their `mean` the `values` of the centres and candidates lie, at most.
+    fn farthest(&self, values: &[f64], mean: f64) -> f64 {
+        let rows = self
+            .centres
+            .iter()
+            .chain(self.round.candidates.iter().map(|(row, _)| row));
+        rows.fold(0.0, |most, row| most.max((values[*row] - mean).abs()))
+    }
+
     /// A stretch on which the best candidate keeps its `lead` over one with potential `second`,
     /// both per row, from a bound on the slopes of all distances.
     fn choice_by_slopes(&self, lead: f64, second: f64) -> Interval {
-        let (line, candidates) = (self.at.0.line, self.round.candidates.iter());
+        let line = self.at.0.line;
         // A move of ε changes a squared distance by at most 2ε·gap + ε², where the gap is the part
         // of the distance that lies along the line, and the ε² only ever adds.
-        let points = self.centres.iter().chain(candidates.map(|(row, _)| row));
-        let outlying = points.map(|row| (line.projection[*row] - line.cloud.mean).abs());
-        let gap = line.cloud.deviation + outlying.fold(0.0, f64::max);
+        let gap = line.cloud.deviation + self.farthest(line.projection, line.cloud.mean);
         let gap = 2.0 * (gap + self.at.1.abs() * self.at.0.pace()).min(second.sqrt());
         self.within(lead / (gap + (gap * gap + lead).sqrt()).max(f64::MIN_POSITIVE))
     }
@@ -214,13 +210,8 @@ impl Stability<'_> {
     /// minima of parabolas, so it cannot sag below its chord by more than the steepest would.
     fn choice_by_chords(&self, lead: f64, sides: [bool; 2]) -> Result<Interval> {
         let (Moved(slide, offset), round) = (self.at, self.round);
-        let points = self
-            .centres
-            .iter()
-            .chain(round.candidates.iter().map(|(row, _)| row));
-        let farthest = points
-            .map(|row| (slide.rates[*row] - slide.spread.mean).abs())
-            .fold(0.0, f64::max);
+        let candidates: Vec<_> = round.candidates.iter().map(|(row, _)| *row).collect();
+        let farthest = self.farthest(slide.rates, slide.spread.mean);
         let pace = (slide.line.speed * (slide.spread.deviation + farthest)).min(slide.pace());
         let bend = slide.rates.len() as f64 * pace * pace;
         let least = self.potential(&[round.chosen()], None)?.total;
@@ -230,12 +221,12 @@ impl Stability<'_> {
         for end in ends.iter_mut().filter(|end| **end != 0.0) {
             let length = *end;
             let moved = Moved(slide, offset + length);
-            let there = Seeder::new(&moved, slide.exec)?.potentials(round, self.centres)?;
+            let there = Seeder::new(&moved, slide.exec).pass(self.centres, &candidates)?;
             for index in (0..there.len()).filter(|index| *index != round.best) {
                 let here = round.candidates[index].1;
                 let below = Quadratic {
                     constant: here,
-                    linear: (there[index] - here) / length - bend * length,
+                    linear: (there[index].0 - here) / length - bend * length,
                     square: bend,
                 };
                 let holds = (below - least).holds_around(0.0);
@@ -270,6 +261,6 @@ impl Stability<'_> {
         let (Moved(slide, offset), mut nowhere) = (self.at, Allowed::NOWHERE);
         let targets = self.at.points(&[self.centres, added].concat())?;
         let rows = Rows::Span(0..slide.rates.len());
-        Judge::new(slide, targets, offset).assign(rows, allowed.unwrap_or(&mut nowhere))
+        Judge(slide, targets, offset).assign(rows, allowed.unwrap_or(&mut nowhere))
     }
 }

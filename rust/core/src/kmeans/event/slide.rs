@@ -5,6 +5,7 @@ use std::ops::Deref;
 use crate::explore::search::HORIZON;
 use crate::kmeans::cache::Cached;
 use crate::kmeans::centre::Course;
+use crate::line::allowed::Allowed;
 use crate::line::intervals::Interval;
 use crate::line::quadratic::Quadratic;
 use crate::line::{Cloud, Line};
@@ -62,6 +63,15 @@ impl Slide<'_> {
     /// The line well past its horizon and an offset, so that no end is taken for a real one.
     pub fn extent(&self, offset: f64) -> Interval {
         Interval::symmetric(2.0 * (HORIZON * self.line.unit).max(offset.abs()))
+    }
+
+    /// All of it.
+    pub fn everywhere(&self) -> Allowed {
+        Allowed::Set(
+            Interval::new(self.line.start, f64::INFINITY)
+                .intersect(self.extent(0.0))
+                .into(),
+        )
     }
 
     /// Where ends that were found from an offset keep their digits: from far out, not near 0.

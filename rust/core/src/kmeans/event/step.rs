@@ -1,12 +1,13 @@
 //! Assigning rows at an offset: the screen clears most, and the rest are judged exactly.
 
-use super::judge::{Allowed, Judge};
+use super::judge::Judge;
 use super::slide::{STEP_OVERHEAD, Slide};
 use crate::Result;
 use crate::kmeans::cache::Distances;
 use crate::kmeans::cache::screen::{Listing, Screen};
 use crate::kmeans::centre::Centres;
 use crate::kmeans::fit::blocks::Rows;
+use crate::line::allowed::Allowed;
 use crate::line::intervals::Interval;
 
 /// Screening this many rows counts as judging one.
@@ -49,7 +50,7 @@ impl<'a> Assigner<'a> {
     /// Assigns some rows, and returns a stretch on which their labels hold. It ends only where one
     /// changes, at `limit`, or past what is wanted.
     pub fn assign(&mut self, query: Query, listing: Listing, limit: Interval) -> Result<Interval> {
-        let (slide, rows, offset) = (&self.slide, listing.rows.clone(), query.offset);
+        let (slide, rows, offset) = (&self.slide, listing.0.clone(), query.offset);
         let (limit, wanted) = (limit.shifted(-offset), query.wanted.shifted(-offset));
         let in_range = offset.abs() < MAX_SCREENED_OFFSET * slide.line.unit;
         self.work += STEP_OVERHEAD;
@@ -60,7 +61,7 @@ impl<'a> Assigner<'a> {
             return Ok(allowed.hull().shifted(offset));
         }
         self.work += rows.len() / SCREENED_PER_JUDGED;
-        let least = self.screen.run(listing, query.centres, offset)?;
+        let least = self.screen.run(&listing, query.centres, offset)?;
         let free = Interval::symmetric(0.999 * least);
         let mut allowed = Allowed::Stretch(wanted.hull(free).intersect(limit));
         let (mut judged, mut next, mut judge) = (f64::NEG_INFINITY, FIRST_LEEWAYS * least, None);
@@ -96,6 +97,6 @@ impl<'c> Query<'_, 'c> {
         let points = self.centres.iter().map(|centre| centre.point[..].into());
         let distances = Distances::new(points.collect(), slide.plan.pairs);
         let courses = self.centres.iter().map(|centre| centre.course).collect();
-        Judge::new(slide, (distances, courses), self.offset)
+        Judge(slide, (distances, courses), self.offset)
     }
 }

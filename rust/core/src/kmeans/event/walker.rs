@@ -1,7 +1,6 @@
 //! Rerunning the fit anywhere on a line, for a search.
 
 use super::endings::{self, Ending};
-use super::judge::Allowed;
 use super::path;
 use super::recorded::Recorded;
 use super::replay::Replay;
@@ -12,6 +11,7 @@ use crate::Result;
 use crate::explore::search::{Piece, Probe, to_horizon};
 use crate::explore::selection::Conditioning;
 use crate::kmeans::centre;
+use crate::line::allowed::Allowed;
 use crate::line::intervals::{Interval, IntervalSet};
 
 /// With fewer rows than this, finding every piece is quick enough, and a comb is never used.
@@ -40,7 +40,7 @@ pub struct Walker<'a> {
 impl<'a> Walker<'a> {
     pub fn new(runs: Vec<Recorded<'a>>, conditioning: Conditioning, scale: f64) -> Result<Self> {
         let slide = runs[0].slide;
-        let (mut outer, mut settled) = (Allowed::everywhere(&slide), f64::INFINITY);
+        let (mut outer, mut settled) = (slide.everywhere(), f64::INFINITY);
         if conditioning == Conditioning::Path {
             outer = path::same_steps(&runs)?;
         } else {
@@ -82,7 +82,7 @@ impl<'a> Walker<'a> {
     }
 }
 
-impl Probe for Walker<'_> {
+impl<'a> Probe for Walker<'a> {
     fn outer(&mut self, reach: f64) -> Result<IntervalSet> {
         let (fit, unit) = (self.slide.fit, self.slide.line.unit);
         if reach > self.settled {
@@ -106,7 +106,8 @@ impl Probe for Walker<'_> {
             let follow = |start| Follower::new(slide, start);
             let seedings = slide.fit.starts.iter().map(|start| &start.seeding);
             self.seeds = seedings.map(follow).collect::<Result<_>>()?;
-            self.replays.iter_mut().for_each(Replay::forget);
+            let afresh = |replay: Replay<'a>| Replay::new(replay.recorded);
+            self.replays = self.replays.drain(..).map(afresh).collect();
             self.farthest = 0.0;
         }
         if offset.abs() > self.farthest.abs() {
@@ -119,7 +120,7 @@ impl Probe for Walker<'_> {
         if self.conditioning == Conditioning::Labels {
             return self.rerun((offset, wanted), stretch);
         }
-        let selected = self.seeds.iter().all(Follower::is_recorded);
+        let selected = self.seeds.iter().all(|own| own.rows == own.recorded.rows);
         Ok(Piece::new(stretch, selected, None))
     }
 
@@ -132,26 +133,17 @@ impl Probe for Walker<'_> {
     }
 
     fn comb_scale(&self, held_out: bool) -> Option<f64> {
-        let (
-            Slide {
-                line,
-                rates,
-                spread,
-                ..
-            },
-            rows,
-        ) = (self.slide, self.slide.rates.len() as f64);
+        let (Slide { line, rates, .. }, spread) = (self.slide, self.slide.spread);
         if rates.len() < MIN_COMB_ROWS || self.conditioning == Conditioning::Path {
             return None;
         } else if !held_out {
             return Some(1.0);
         }
         // The spread of the rows about their regression on the rates is the same all along the line.
-        let terms = rates.iter().zip(line.projection);
-        let products: f64 = terms
-            .map(|(a, p)| (a - spread.mean) * (p - line.cloud.mean))
-            .sum();
-        let variance = line.cloud.deviation.powi(2) - (products / rows / spread.deviation).powi(2);
+        let product = |(a, p): (&f64, &f64)| (a - spread.mean) * (p - line.cloud.mean);
+        let products: f64 = rates.iter().zip(line.projection).map(product).sum();
+        let explained = products / rates.len() as f64 / spread.deviation;
+        let variance = line.cloud.deviation.powi(2) - explained.powi(2);
         Some(line.speed / (self.scale * variance.sqrt()))
     }
 }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f64x8, prelude::*, u32x8};
+use fearless_simd::{f64x8, prelude::*};
 
 use crate::compute::data::Data;
-use crate::compute::kernels::{self, LANES};
+use crate::compute::kernels::{LANES, Panel};
 
 /// Distances are inflated by this much per index, so that ties go to the lowest index even when
 /// rounding differs. The rule stays a quadratic inequality along a line.
@@ -25,17 +25,33 @@ pub enum Rows<'a> {
 }
 
 /// Up to eight rows. Spare lanes repeat the last one.
-#[derive(Clone, Copy)]
-pub struct Block {
+pub struct Block<'a> {
     pub rows: [u32; LANES],
     pub count: usize,
+    /// The later rows of its list; `None` if its rows are eight in a row.
+    later: Option<&'a [u32]>,
 }
 
-impl Block {
+impl Block<'_> {
     /// The rows' entries of `values`.
     #[inline(always)]
     pub fn gather<S: Simd>(&self, simd: S, values: &[f64]) -> f64x8<S> {
-        f64x8::from_fn(simd, |lane| values[self.rows[lane] as usize])
+        match self.later {
+            None => f64x8::from_slice(simd, &values[self.rows[0] as usize..][..LANES]),
+            Some(_) => f64x8::from_fn(simd, |lane| values[self.rows[lane] as usize]),
+        }
+    }
+
+    /// Writes the rows' squared distances to some points, and starts to fetch the next block.
+    #[inline(always)]
+    pub fn measure<S: Simd>(&self, simd: S, data: &Data, to: &Panel, out: &mut [[f64; LANES]]) {
+        data.prefetch(
+            self.later
+                .unwrap_or_default()
+                .iter()
+                .map(|row| *row as usize),
+        );
+        to.squared_distances(simd, data.block(&self.rows), out);
     }
 }
 
@@ -66,52 +82,56 @@ impl Rows<'_> {
         }
     }
 
-    /// Starts to fetch the block after the one at a position.
-    #[inline(always)]
-    pub fn prefetch(&self, data: &Data, first: usize) {
-        if let Self::Listed(rows) = self {
-            data.prefetch(rows.iter().skip(first + LANES).map(|row| *row as usize));
-        }
-    }
-
     /// The block that starts at a position.
     #[inline(always)]
-    pub fn block(&self, first: usize) -> Block {
-        let count = LANES.min(self.len() - first);
-        let mut rows = [0; LANES];
+    pub fn block(&self, first: usize) -> Block<'_> {
+        let (count, mut rows) = (LANES.min(self.len() - first), [0; LANES]);
+        let mut later = Some(&[][..]);
         match self {
             Self::Listed(listed) if count == LANES => {
-                rows.copy_from_slice(&listed[first..][..LANES])
+                rows.copy_from_slice(&listed[first..][..LANES]);
+                later = Some(&listed[first + LANES..]);
             }
             Self::Span(span) if count == LANES => {
-                rows = [0, 1, 2, 3, 4, 5, 6, 7].map(|lane| (span.start + first) as u32 + lane);
+                (0..LANES).for_each(|lane| rows[lane] = (span.start + first + lane) as u32);
+                later = None;
             }
-            _ => {
-                for (lane, row) in rows.iter_mut().enumerate() {
-                    *row = self.get(first + lane.min(count - 1));
-                }
+            _ => (0..LANES).for_each(|lane| rows[lane] = self.get(first + lane.min(count - 1))),
+        }
+        Block { rows, count, later }
+    }
+
+    /// Tells `visit` of each row, its nearest centre, and its slack: how much farther the next
+    /// centre is. A row keeps its label while two centres move by less than that in all.
+    #[inline(always)]
+    pub fn assign<S: Simd>(
+        &self,
+        simd: S,
+        data: &Data,
+        centres: &Panel,
+        mut visit: impl FnMut(u32, u32, f64),
+    ) {
+        let mut distances = vec![[0.0; LANES]; centres.count()];
+        for first in (0..self.len()).step_by(LANES) {
+            let block = self.block(first);
+            block.measure(simd, data, centres, &mut distances);
+            let mut least = f64x8::load_array(simd, distances[0]);
+            let (mut second, mut label) = (f64x8::splat(simd, f64::MAX), f64x8::splat(simd, 0.0));
+            for (k, distance) in distances.iter().enumerate().skip(1) {
+                let distance = f64x8::load_array_ref(simd, distance) * tie_weight(k as f64);
+                label = distance
+                    .simd_lt(least)
+                    .select(f64x8::splat(simd, k as f64), label);
+                (least, second) = (least.min(distance), second.min(least.max(distance)));
+            }
+            // A little is held back for the rounding of the distances.
+            let slacks = (second.sqrt() * (1.0 - 1e-11) - least.sqrt()).to_array();
+            let labels = to_labels(label);
+            for lane in 0..block.count {
+                visit(block.rows[lane], labels[lane], slacks[lane]);
             }
         }
-        Block { rows, count }
     }
-}
-
-/// The nearest centre of each lane, and how much farther the next one is: the row's slack.
-/// A row keeps its label while two centres move by less than that in all.
-#[inline(always)]
-pub fn nearest<S: Simd>(simd: S, distances: &[[f64; LANES]]) -> ([u32; LANES], [f64; LANES]) {
-    let mut least = f64x8::load_array(simd, distances[0]);
-    let (mut second, mut label) = (f64x8::splat(simd, f64::MAX), f64x8::splat(simd, 0.0));
-    for (centre, distance) in distances.iter().enumerate().skip(1) {
-        let distance = f64x8::load_array_ref(simd, distance) * tie_weight(centre as f64);
-        let closer = distance.simd_lt(least);
-        label = closer.select(f64x8::splat(simd, centre as f64), label);
-        second = second.min(least.max(distance));
-        least = least.min(distance);
-    }
-    // A little is held back for the rounding of the distances.
-    let slack = second.sqrt() * (1.0 - 1e-11) - least.sqrt();
-    (to_labels(label), slack.to_array())
 }
 
 /// Lanes that hold small whole numbers, as integers.
@@ -119,37 +139,5 @@ pub fn nearest<S: Simd>(simd: S, distances: &[[f64; LANES]]) -> ([u32; LANES], [
 pub fn to_labels<S: Simd>(lanes: f64x8<S>) -> [u32; LANES] {
     // Adding 2⁵² leaves the number in the low bits, which is cheaper than a checked cast.
     let lanes = (lanes + (1_u64 << 52) as f64).to_array();
-    let mut labels = [0; LANES];
-    for (label, lane) in labels.iter_mut().zip(lanes) {
-        *label = lane.to_bits() as u32;
-    }
-    labels
-}
-
-/// Sets `positions` to `first` plus the position of each value below `limit`.
-#[inline(always)]
-pub fn select_below<S: Simd>(
-    simd: S,
-    values: &[f64],
-    limit: f64,
-    first: usize,
-    positions: &mut Vec<u32>,
-) {
-    /// Output is staged in batches, so that it is written without branches or zeroing.
-    const STAGED: usize = 32 * LANES;
-    positions.clear();
-    let mut staged = [0; STAGED + LANES];
-    let mut indices = u32x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7]) + first as u32;
-    for batch in values.chunks(STAGED) {
-        let mut count = 0;
-        for values in batch.chunks(LANES) {
-            let below = kernels::load(simd, values, f64::NAN).simd_lt(limit);
-            let bits = below.to_bitmask();
-            let kept = indices.compress(SimdMask::from_bitmask(simd, bits));
-            kept.store_slice(&mut staged[count..count + LANES]);
-            count += bits.count_ones() as usize;
-            indices += LANES as u32;
-        }
-        positions.extend_from_slice(&staged[..count]);
-    }
+    std::array::from_fn(|lane| lanes[lane].to_bits() as u32)
 }

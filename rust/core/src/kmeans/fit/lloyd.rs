@@ -2,7 +2,7 @@
 
 use fearless_simd::Simd;
 
-use super::blocks::{self, Rows};
+use super::blocks::Rows;
 use super::record::{Members, Move, NearRows, Run, Step};
 use crate::compute::data::Data;
 use crate::compute::exec::Exec;
@@ -26,7 +26,6 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
         let pass = Pass {
             data,
             panel: Panel::new(centres.chunks(features), features),
-            clusters,
             first: steps.is_empty(),
             drift,
             floor,
@@ -44,7 +43,7 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
                 totals.merge(&part.tally);
             }
             moves.append(&mut part.moves);
-            near.append(part.near);
+            near = near.join(part.near);
             visited += part.visited;
         }
         let mut refills = Vec::new();
@@ -199,7 +198,6 @@ impl Tally {
 struct Pass<'a> {
     data: &'a Data,
     panel: Panel,
-    clusters: usize,
     first: bool,
     drift: f64,
     /// Rows with less slack than this are recorded, so they are visited that much early.
@@ -226,23 +224,21 @@ impl Pass<'_> {
         } else {
             let limit = (self.drift + self.floor) * (1.0 + 1e-11) + f64::MIN_POSITIVE;
             due.reserve(labels.len());
-            blocks::select_below(simd, deadlines, limit, start, &mut due);
+            kernels::select_below(simd, deadlines, limit, start, &mut due);
             Rows::Listed(&due)
         };
         let mut part = Part {
-            tally: Tally::new(self.clusters, self.data.features()),
+            tally: Tally::new(self.panel.count(), self.data.features()),
             moves: Vec::new(),
             near: NearRows::default(),
             visited: rows.len(),
         };
-        let mut distances = vec![[0.0; LANES]; self.clusters];
-        for first in (0..rows.len()).step_by(LANES) {
-            let block = rows.block(first);
-            rows.prefetch(self.data, first);
-            (self.panel).squared_distances(simd, self.data.block(&block.rows), &mut distances);
-            let (nearest, slacks) = blocks::nearest(simd, &distances);
-            for lane in 0..block.count {
-                let (row, to, slack) = (block.rows[lane], nearest[lane], slacks[lane]);
+        rows.assign(
+            simd,
+            self.data,
+            &self.panel,
+            #[inline(always)]
+            |row, to, slack| {
                 deadlines[row as usize - start] = self.drift + slack;
                 let from = std::mem::replace(&mut labels[row as usize - start], to);
                 if self.first {
@@ -251,11 +247,9 @@ impl Pass<'_> {
                     part.moves.push(Move { row, from, to });
                     part.tally.shift(simd, self.data, Move { row, from, to });
                 }
-                if slack < self.floor {
-                    part.near.push(row, to, slack);
-                }
-            }
-        }
+                part.near.note(row, to, slack, self.floor);
+            },
+        );
         part
     }
 }

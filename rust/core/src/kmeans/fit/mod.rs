@@ -2,18 +2,21 @@
 
 pub(super) mod blocks;
 pub(super) mod lloyd;
-mod predict;
 pub(super) mod record;
 pub(super) mod restarts;
 pub(super) mod seeding;
 
 use std::sync::Arc;
 
-use crate::Result;
-use crate::compute::data::Data;
+use ndarray::{ArrayView2, Axis};
+
+use crate::compute::data::{Data, chunk_rows};
 use crate::compute::exec::Exec;
-use crate::compute::partition::{Partition, order_of_appearance};
+use crate::compute::kernels::{LANES, Panel};
+use crate::compute::partition::{Partition, order_of_appearance, renumbered};
 use crate::compute::random::Stream;
+use crate::{Result, vectorized};
+use blocks::Rows;
 use record::{Members, Run};
 use seeding::Seeding;
 
@@ -62,11 +65,7 @@ impl Options {
     }
 
     /// The starting rows of the run with a given stream; none for [`Init::Centres`].
-    pub fn starting_rows(&self, data: &Data, stream: Stream, exec: &Exec) -> Result<Vec<usize>> {
-        Ok(self.seed_run(data, stream, exec)?.rows)
-    }
-
-    fn seed_run(&self, data: &Data, stream: Stream, exec: &Exec) -> Result<Seeding> {
+    pub fn seeding(&self, data: &Data, stream: Stream, exec: &Exec) -> Result<Seeding> {
         match &self.init {
             Init::PlusPlus => seeding::plus_plus(data, self.clusters, stream, exec),
             Init::Random => Ok(seeding::random(data.rows(), self.clusters, stream)),
@@ -102,7 +101,7 @@ impl Fit {
             _ => 0,
         };
         let starts = exec.map(options.streams().into_iter(), work, |stream| {
-            let seeding = options.seed_run(&data, stream, exec)?;
+            let seeding = options.seeding(&data, stream, exec)?;
             let centres = if let Init::Centres(centres) = &options.init {
                 let relative = centres.iter().zip(data.origin().iter().cycle());
                 relative.map(|(centre, origin)| centre - origin).collect()
@@ -118,12 +117,9 @@ impl Fit {
         let beats = |run: usize, best: usize| squares(run) < squares(best);
         let best = restarts::best(&contenders[1..], beats);
         let run = &starts[best].run;
-        let appearing: &[u32] = if options.is_explicit() {
-            &[]
-        } else {
-            &run.labels
-        };
-        let numbers = order_of_appearance(appearing, clusters);
+        // A given start keeps its numbers.
+        let appearing = (!options.is_explicit()).then_some(&run.labels[..]);
+        let numbers = order_of_appearance(appearing.unwrap_or_default(), clusters);
         let sizes = Vec::from_iter(run.clusters().iter().map(|members| members.size as usize));
         let labels = run.labels.iter().map(|label| numbers[*label as usize]);
         let partition = Partition {
@@ -154,6 +150,32 @@ impl Fit {
         centres
     }
 
+    /// The label of the nearest centre to each row, with ties broken as in the fit.
+    pub fn predict<T>(&self, matrix: ArrayView2<T>, exec: &Exec) -> Result<Vec<i64>>
+    where
+        T: Copy + Into<f64> + Sync,
+    {
+        let ((rows, features), run) = (matrix.dim(), self.run());
+        let centres = Panel::new(run.centres(run.last()).chunks(features), features);
+        // The least chunks stay in the cache between their conversion and their use.
+        let (mut labels, size) = (vec![0; rows], chunk_rows(0, features));
+        let chunks = labels
+            .chunks_mut(size)
+            .zip(matrix.axis_chunks_iter(Axis(0), size));
+        exec.map(
+            chunks,
+            LANES * rows * (features + LANES),
+            |(labels, rows)| {
+                let (data, all) = (self.data.alike(rows)?, Rows::Span(0..labels.len()));
+                let label =
+                    |row: u32, k: u32, _| labels[row as usize] = self.numbers[k as usize].into();
+                vectorized!(simd => all.assign(simd, &data, &centres, label));
+                Ok(())
+            },
+        )?;
+        Ok(labels)
+    }
+
     /// The sum of squared distances from the rows to their centres.
     pub fn inertia(&self) -> f64 {
         self.run().inertia
@@ -180,13 +202,4 @@ impl Fit {
             || (!self.options.is_explicit()
                 && restarts::unlabelled(own) == restarts::unlabelled(members))
     }
-}
-
-/// Each cluster's `width` values, moved to the place of its new number.
-pub(crate) fn renumbered<T: Copy>(values: &[T], width: usize, numbers: &[u32]) -> Vec<T> {
-    let mut moved = values.to_vec();
-    for (values, number) in values.chunks(width).zip(numbers) {
-        moved[*number as usize * width..][..width].copy_from_slice(values);
-    }
-    moved
 }

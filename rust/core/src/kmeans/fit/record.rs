@@ -90,16 +90,19 @@ impl NearRows {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, row: u32, label: u32, slack: f64) {
-        self.rows.push(row);
-        self.labels.push(label);
-        self.slacks.push(slack);
+    pub fn note(&mut self, row: u32, label: u32, slack: f64, floor: f64) {
+        if slack < floor {
+            self.rows.push(row);
+            self.labels.push(label);
+            self.slacks.push(slack);
+        }
     }
 
-    pub fn append(&mut self, mut later: Self) {
-        self.rows.append(&mut later.rows);
-        self.labels.append(&mut later.labels);
-        self.slacks.append(&mut later.slacks);
+    pub fn join(mut self, later: Self) -> Self {
+        self.rows.extend(later.rows);
+        self.labels.extend(later.labels);
+        self.slacks.extend(later.slacks);
+        self
     }
 }
 

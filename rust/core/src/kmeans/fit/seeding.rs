@@ -27,7 +27,6 @@ pub struct Arrival {
 }
 
 /// The drawing of one candidate.
-#[derive(Clone)]
 pub struct Draw {
     pub winner: Arrival,
     pub close_rivals: Vec<Arrival>,
@@ -36,7 +35,6 @@ pub struct Draw {
 }
 
 /// The choice of one centre.
-#[derive(Clone)]
 pub struct Round {
     /// The stream as it stood before the draws.
     stream: Stream,
@@ -56,7 +54,7 @@ impl Round {
 /// The starting rows, and how all but the first were chosen, if that looked at the data.
 pub struct Seeding {
     pub rows: Vec<usize>,
-    pub rounds: Vec<Round>,
+    pub(crate) rounds: Vec<Round>,
 }
 
 impl From<Vec<usize>> for Seeding {
@@ -113,7 +111,7 @@ impl Space for Data {
 
     #[inline(always)]
     fn measure<S: Simd>(&self, simd: S, to: &Panel, block: &Block, out: &mut [Lanes]) {
-        to.squared_distances(simd, self.block(&block.rows), out);
+        block.measure(simd, self, to, out);
     }
 }
 
@@ -121,7 +119,7 @@ impl Space for Data {
 pub fn plus_plus(data: &Data, clusters: usize, mut stream: Stream, exec: &Exec) -> Result<Seeding> {
     let trials = 2 + libm::log(clusters as f64) as usize;
     let mut seeding = Seeding::from(vec![stream.below(data.rows())]);
-    let mut seeder = Seeder::new(data, exec)?;
+    let mut seeder = Seeder::new(data, exec);
     while seeding.rows.len() < clusters {
         let round = seeder.round(&seeding.rows, &mut stream, trials)?;
         seeding.rows.push(round.chosen());
@@ -142,28 +140,20 @@ pub struct Seeder<'a, P> {
 }
 
 impl<'a, P: Space> Seeder<'a, P> {
-    pub fn new(space: &'a P, exec: &'a Exec<'a>) -> Result<Self> {
-        exec.claim(8 * space.shape().0)?;
-        let nearest = vec![f64::INFINITY; space.shape().0];
-        Ok(Self {
+    pub fn new(space: &'a P, exec: &'a Exec<'a>) -> Self {
+        let (nearest, folded, farthest) = Default::default();
+        Self {
             space,
             exec,
             nearest,
-            folded: 0,
-            farthest: (0, f64::INFINITY),
-        })
+            folded,
+            farthest,
+        }
     }
 
     /// A recorded round again, with the same randomness, after the given centres.
     pub fn repeat(&mut self, recorded: &Round, centres: &[usize]) -> Result<Round> {
         self.round(centres, &mut recorded.stream.clone(), recorded.draws.len())
-    }
-
-    /// The potentials of a round's candidates, weighted for ties.
-    pub fn potentials(&mut self, round: &Round, centres: &[usize]) -> Result<Vec<f64>> {
-        let rows: Vec<_> = round.candidates.iter().map(|(row, _)| *row).collect();
-        let scores = self.pass(centres, &rows)?;
-        Ok(scores.iter().map(|score| score.0).collect())
     }
 
     fn round(&mut self, centres: &[usize], stream: &mut Stream, trials: usize) -> Result<Round> {
@@ -239,15 +229,21 @@ impl<'a, P: Space> Seeder<'a, P> {
 
     /// Folds the centres into `nearest`, and returns for each candidate its weighted potential and
     /// the largest squared distance to the nearest centre, were it one.
-    fn pass(&mut self, centres: &[usize], candidates: &[usize]) -> Result<Vec<(f64, f64)>> {
+    pub fn pass(&mut self, centres: &[usize], candidates: &[usize]) -> Result<Vec<(f64, f64)>> {
         let (space, fresh) = (self.space, &centres[self.folded..]);
         self.folded = centres.len();
         let points = space.points(&[fresh, candidates].concat())?;
         let (rows, width) = space.shape();
+        self.exec.claim(8 * (rows - self.nearest.len()))?;
+        self.nearest.resize(rows, f64::INFINITY);
         let width = (width + LANES) * (fresh.len() + candidates.len()).div_ceil(LANES);
         let (size, work) = (data::chunk_rows(rows, width - LANES), LANES * rows * width);
         let chunks = self.nearest.chunks_mut(size).enumerate();
-        let parts = self.exec.map(chunks, work, |(index, nearest)| {
+        let join = |mut all: Vec<(f64, f64)>, part: Vec<(f64, f64)>| {
+            (all.iter_mut().zip(part)).for_each(|(a, b)| *a = (a.0 + b.0, a.1.max(b.1)));
+            all
+        };
+        let mut scores = self.exec.reduce(chunks, work, join, |(index, nearest)| {
             let rows = Rows::Span(index * size..index * size + nearest.len());
             let mut distances = vec![[0.0; LANES]; fresh.len() + candidates.len()];
             Ok(vectorized!(simd => {
@@ -260,12 +256,8 @@ impl<'a, P: Space> Seeder<'a, P> {
                 totals.collect::<Vec<_>>()
             }))
         })?;
-        let score = |candidate: usize| {
-            let parts = parts.iter().map(|part| part[candidate]);
-            let (sum, most) = parts.fold((0.0, 0.0), |a, b| (a.0 + b.0, b.1.max(a.1)));
-            (sum * tie_weight(candidate), most)
-        };
-        Ok((0..candidates.len()).map(score).collect())
+        (scores.iter_mut().enumerate()).for_each(|(index, score)| score.0 *= tie_weight(index));
+        Ok(scores)
     }
 }
 

@@ -5,6 +5,7 @@ use fearless_simd::{f32x16, prelude::*};
 use super::histogram::{BINS, Histogram};
 use super::tube::{Tube, towards};
 use crate::compute::exec::Exec;
+use crate::compute::kernels;
 use crate::valley::discriminant::{Discriminant, relative};
 use crate::valley::points::{PADDING, Points, padded};
 use crate::valley::split::Part;
@@ -94,9 +95,7 @@ impl Block<'_> {
             if class == 2 && self.group < self.by_cluster.len() {
                 near &= !self.behind_own_wall(simd, tube, start);
             }
-            while near != 0 {
-                let row = start + near.trailing_zeros() as usize;
-                near &= near - 1;
+            for row in kernels::ones(near).map(|bit| start + bit) {
                 let point = self.points.row(self.rows[row]);
                 let is_inside = tube.holds(simd, &self.by_row[row * width..][..width], point);
                 let bin = (tube.bin.at(simd, point) as u32 as usize).min(BINS - 1);

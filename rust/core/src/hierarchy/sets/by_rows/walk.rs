@@ -8,7 +8,7 @@ use fearless_simd::{f32x16, f64x8, prelude::*};
 
 use super::solve::Candidate;
 use super::{Pair, across};
-use crate::compute::kernels::LANES;
+use crate::compute::kernels::{self, LANES};
 use crate::hierarchy::Linkage;
 use crate::hierarchy::sets::removed::Removed;
 use crate::{Result, vectorized};
@@ -171,9 +171,7 @@ impl<'a, const COMPLETE: bool> Walk<'a, COMPLETE> {
                     .simd_lt(peaks[index].load(simd).min(peak));
                 close = 2 * close + u64::from(under.any_true());
             }
-            while close != 0 {
-                let block = first + close.trailing_zeros() as usize;
-                close &= close - 1;
+            for block in kernels::ones(close).map(|bit| first + bit) {
                 let (bounds, heights) = (
                     bounds[block].load(simd).widen(),
                     self.peaks[block].load(simd).min(peak).widen(),
