@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,8 @@ class Covariance:
     ) -> CoreCovariance:
         """This Σ as the scale and the shape of some comparisons."""
         q = self._n_features
+        if isinstance(self._values, float):
+            return _isotropic(self._values, n_comparisons, len(features or range(q)), q)
         shapes = [Shape([0] * self._is_matrix, np.empty((0, q)))]
         scale = self._scale(features, separately, threads)
         if self._is_matrix:
@@ -146,6 +149,13 @@ class CovarianceEstimate(Covariance):
         other = copy.copy(self)
         other._scatter, other._diagonal = self._scatter.reordered(order), self._diagonal[order]
         return other
+
+
+@lru_cache(maxsize=2)
+def _isotropic(variance: float, n_comparisons: int, n_tested: int, q: int) -> CoreCovariance:
+    """One variance for the core. A study passes the same to every fit, and it is only read."""
+    scale, shapes = Given(np.full(n_tested, variance), None, None), [Shape([], np.empty((0, q)))]
+    return CoreCovariance(np.empty((0, n_tested, q)), shapes, [0] * n_comparisons, scale)
 
 
 def estimate_covariance(

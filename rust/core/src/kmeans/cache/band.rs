@@ -59,11 +59,10 @@ pub fn below(data: &Data, centres: Chunks<f64>, floor: f64, exec: &Exec) -> Resu
         Panel::new(centres, data.features()),
         LANES * data.values().len(),
     );
-    let near = exec.reduce(data.chunks(), work, NearRows::join, |chunk| {
-        let mut near = NearRows::default();
-        let note = |row, label, slack| near.note(row, label, slack, floor);
+    exec.reduce(data.chunks(), work, NearRows::join, |chunk| {
+        let mut near = NearRows::new(floor, 0);
+        let note = |row, label, slack| near.note(row, label, slack);
         vectorized!(simd => Rows::Span(chunk).assign(simd, data, &centres, note));
         exec.claim(32 * near.rows.len()).map(|()| near)
-    })?;
-    Ok(NearRows { floor, ..near })
+    })
 }

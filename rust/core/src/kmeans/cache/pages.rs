@@ -50,7 +50,7 @@ impl Frame {
 
     /// The differences within up to `N` pairs of points, feature by feature.
     #[inline(always)]
-    pub fn gaps<'p, const N: usize>(
+    fn gaps<'p, const N: usize>(
         &self,
         pairs: impl Iterator<Item = [&'p [f64]; 2]>,
     ) -> Vec<[f32; N]> {
@@ -75,7 +75,7 @@ pub struct Rounded<const N: usize> {
 
 impl<const N: usize> Rounded<N> {
     #[inline(always)]
-    pub fn new(features: &[[f32; N]]) -> Self {
+    fn new(features: &[[f32; N]]) -> Self {
         // A value must fit sixteen bits, and the product of two runs thirty-two.
         let [mut steps, mut squares, mut errors] = [[0.0_f32; N]; 3];
         for run in features.chunks(RUN) {
@@ -85,9 +85,8 @@ impl<const N: usize> Rounded<N> {
                 (0..N).for_each(|lane| size[lane] = size[lane].max(lanes[lane].abs()));
             }
             for lane in 0..N {
-                steps[lane] = steps[lane]
-                    .max(size[lane] / 32e3)
-                    .max(own[lane].sqrt() / 46e3);
+                let least = f32::max(size[lane] / 32e3, own[lane].sqrt() / 46e3);
+                steps[lane] = steps[lane].max(least);
                 squares[lane] += own[lane];
             }
         }
@@ -114,6 +113,36 @@ impl<const N: usize> Rounded<N> {
     }
 }
 
+/// How some centres differ from the known ones, or else from the mean.
+#[derive(Default)]
+pub struct Moves {
+    /// Which differ.
+    pub centres: Vec<usize>,
+    pub groups: Vec<Rounded<WIDTH>>,
+}
+
+impl Moves {
+    #[inline(always)]
+    pub fn new(frame: &Frame, known: &[Arc<Centre>], now: &[Arc<Centre>]) -> Self {
+        let is_new = |k: &usize| *k >= known.len() || known[*k].members != now[*k].members;
+        let from = |k: usize| known.get(k).map_or(&*frame.mean, |old| &old.point);
+        let (mut centres, mut groups) = (Vec::from_iter((0..now.len()).filter(is_new)), Vec::new());
+        // Scores count only against each other, so the last move can be taken from all. A spare
+        // lane then holds it, and so the length still bounds it.
+        let shared = centres.len() == now.len() && centres.len() < WIDTH;
+        for some in centres.chunks(WIDTH) {
+            let mut gaps = frame.gaps(some.iter().map(|k| [&*now[*k].point, from(*k)]));
+            for lanes in gaps.iter_mut().take_while(|_| shared) {
+                let last = lanes[some.len() - 1];
+                lanes.iter_mut().for_each(|lane| *lane -= last);
+            }
+            groups.push(Rounded::new(&gaps));
+        }
+        centres.pop_if(|_| shared);
+        Self { centres, groups }
+    }
+}
+
 /// The pages of one list of rows, each made when first needed.
 pub type Pages = Vec<OnceLock<Page>>;
 
@@ -132,10 +161,7 @@ impl Page {
     #[inline(always)]
     pub fn new(data: &Data, frame: &Frame, rows: Rows, known: &[Arc<Centre>]) -> Self {
         let pair = |at: usize| [data.row(rows.get(at) as usize), &frame.mean];
-        let (features, mut scores) = (
-            frame.gaps((0..rows.len()).map(pair)),
-            Vec::with_capacity(known.len()),
-        );
+        let (features, mut scores) = (frame.gaps((0..rows.len()).map(pair)), Vec::new());
         for centre in known.iter() {
             let mut sums = [0.0; PAGE];
             for (lanes, (x, mean)) in features.iter().zip(centre.point.iter().zip(&frame.mean)) {
@@ -147,29 +173,20 @@ impl Page {
         Self { rows, known }
     }
 
-    /// Writes the scores of the known centres, or else of the mean, after the `moved` ones have made
-    /// their `moves`. Screening waits on memory, so the `next` page is fetched meanwhile.
+    /// Writes the scores after some moves. That waits on memory, so it also fetches the next page.
     #[inline(always)]
-    pub fn score<S: Simd>(
-        &self,
-        simd: S,
-        (moved, moves): (&[usize], &[Rounded<WIDTH>]),
-        next: &Self,
-        out: &mut [Strip],
-    ) {
+    pub fn score<S: Simd>(&self, simd: S, moves: &Moves, next: &Self, out: &mut [Strip]) {
         for (k, out) in out.iter_mut().enumerate() {
             *out = *self.known.get(k).unwrap_or(&Strip::ZERO);
         }
-        let share = (RUN / 2).div_ceil(moved.len().max(1));
+        let share = (RUN / 2).div_ceil(moves.centres.len().max(1));
         for (run, words) in self.rows.words.chunks(RUN / 2).enumerate() {
             let mut shares = next.rows.words[run * RUN / 2..][..words.len()].chunks(share);
-            for (index, k) in moved.iter().enumerate() {
+            for (index, k) in moves.centres.iter().enumerate() {
                 kernels::prefetch(shares.next().unwrap_or_default());
-                let (moves, mut sums) = (
-                    &moves[index / WIDTH],
-                    [i32x16::splat(simd, 0); PAGE / WIDTH],
-                );
-                for (words, own) in words.iter().zip(&moves.words[run * RUN / 2..]) {
+                let group = &moves.groups[index / WIDTH];
+                let mut sums = [i32x16::splat(simd, 0); PAGE / WIDTH];
+                for (words, own) in words.iter().zip(&group.words[run * RUN / 2..]) {
                     let own = i32x16::splat(simd, own.0[index % WIDTH]).bitcast();
                     for (sum, words) in sums.iter_mut().zip(words.0.as_chunks().0) {
                         let words = i32x16::load_array_ref(simd, words).bitcast();
@@ -178,7 +195,7 @@ impl Page {
                 }
                 for (sum, lanes) in sums.into_iter().zip(out[*k].0.as_chunks_mut().0) {
                     let sum: f32x16<S> = sum.to_float();
-                    (sum.mul_add(-2.0 * self.rows.step * moves.step, *lanes)).store_array(lanes);
+                    (sum.mul_add(-2.0 * self.rows.step * group.step, *lanes)).store_array(lanes);
                 }
             }
         }

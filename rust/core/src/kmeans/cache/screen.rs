@@ -10,7 +10,7 @@ use std::sync::Arc;
 use fearless_simd::{f32x16, prelude::*, u32x16};
 
 use super::Cached;
-use super::pages::{PAGE, Page, Pages, RUN, Rounded, Strip, WIDTH};
+use super::pages::{Moves, PAGE, Page, Pages, RUN, Strip, WIDTH};
 use crate::compute::exec::cached;
 use crate::compute::kernels::{self, LANES};
 use crate::kmeans::centre::{Centre, Centres};
@@ -65,77 +65,48 @@ impl<'a> Screen<'a> {
     }
 
     /// Sets the labels and leeways, and returns the least leeway that is above 0.
-    pub fn run(
-        &mut self,
-        (rows, pages, known): &Listing,
-        centres: &Centres,
-        offset: f64,
-    ) -> Result<f64> {
-        let (
-            Cached {
-                data, exec, plan, ..
-            },
-            frame,
-        ) = (self.cached, &self.cached.cache.frame);
-        let has_moved = |k: &usize| {
-            known
-                .get(*k)
-                .is_none_or(|old| old.members != centres[*k].members)
-        };
-        let moved: Vec<_> = (0..centres.len())
-            .filter(|k| !plan.pairs && has_moved(k))
-            .collect();
-        // Scores count only against each other, so the last move can be taken from all.
-        let shared = moved.len() == centres.len() && moved.len() < WIDTH;
-        let from = |k: usize| known.get(k).map_or(&*frame.mean, |old| &old.point);
-        let mut moves = Vec::new();
-        vectorized!(_ => for some in moved.chunks(WIDTH) {
-            let mut gaps = frame.gaps(some.iter().map(|k| [&*centres[*k].point, from(*k)]));
-            for lanes in gaps.iter_mut().take_while(|_| shared) {
-                let last = lanes[some.len() - 1];
-                lanes.iter_mut().for_each(|lane| *lane -= last);
-            }
-            moves.push(Rounded::new(&gaps));
-        });
-        let moved = &moved[..moved.len() - usize::from(shared)];
-        let (terms, key) = (
-            self.terms(centres, &moves, offset),
-            self.place(rows, pages)?,
-        );
+    pub fn run(&mut self, listing: &Listing, centres: &Centres, offset: f64) -> Result<f64> {
+        let ((rows, pages, known), Cached { data, exec, .. }) = (listing, self.cached);
+        let (frame, pairs) = (&self.cached.cache.frame, self.cached.plan.pairs);
+        let moves = (!pairs).then(|| vectorized!(_ => Moves::new(frame, known, centres)));
+        let (moves, key) = (moves.unwrap_or_default(), self.place(rows, pages)?);
+        let terms = self.terms(centres, &moves, offset);
         let (courses, count) = (&self.courses[&key], rows.len().div_ceil(PAGE));
         self.labels.resize(count * PAGE, 0);
         self.leeways.resize(count, Strip::ZERO);
         let page = |index: usize| {
             cached(&pages[index], || {
                 exec.claim(2 * PAGE * (data.features() + 2 + 2 * known.len()))?;
-                Ok(
-                    vectorized!(_ => Page::new(data, frame, rows.slice(index * PAGE..rows.len()), known)),
-                )
+                let rows = rows.slice(index * PAGE..rows.len());
+                Ok(vectorized!(_ => Page::new(data, frame, rows, known)))
             })
         };
-        let cost = data.features() * moved.len() + 8 * centres.len();
-        let size = ITEM_VALUES.div_ceil(PAGE * (usize::from(!plan.pairs) * data.features() + 8));
-        let items = (self.labels.chunks_mut(size * PAGE)).zip(self.leeways.chunks_mut(size));
-        let least = exec.reduce(items.enumerate(), rows.len() * cost / 8, f32::min, |(item, (labels, leeways))| {
+        let work = rows.len() * (data.features() * moves.centres.len() / 8 + centres.len());
+        let size = ITEM_VALUES.div_ceil(PAGE * (usize::from(!pairs) * data.features() + 8));
+        let screen = |(item, (labels, leeways)): (usize, (&mut [u32], &mut [Strip]))| {
             let mut scores = vec![Strip::ZERO; centres.len()];
+            let outputs = labels.as_chunks_mut().0.iter_mut().zip(leeways);
             vectorized!(simd => {
                 let mut least = f32x16::splat(simd, f32::INFINITY);
-                for (index, out) in (item * size..).zip(labels.as_chunks_mut().0.iter_mut().zip(leeways)) {
-                    let mut error = terms.error[0];
-                    if plan.pairs {
-                        for (centre, scores) in centres.iter().zip(&mut scores) {
-                            narrow(&centre.point[index * PAGE..], frame.scale.powi(2), &mut scores.0);
+                for (index, out) in (item * size..).zip(outputs) {
+                    let [mut error, by_length, by_error] = terms.error;
+                    if pairs {
+                        for (centre, Strip(out)) in centres.iter().zip(&mut scores) {
+                            narrow(&centre.point[index * PAGE..], frame.scale.powi(2), out);
                         }
                     } else {
                         let (page, next) = (page(index)?, page((index + 1).min(count - 1))?);
-                        page.score(simd, (moved, &moves), next, &mut scores);
-                        error += terms.error[1] * page.rows.length + terms.error[2] * page.rows.error;
+                        page.score(simd, &moves, next, &mut scores);
+                        error += by_length * page.rows.length + by_error * page.rows.error;
                     }
-                    least = least.min(terms.rank(simd, &scores, &courses[index], error as f32, out));
+                    let own = terms.rank(simd, &scores, &courses[index], error as f32, out);
+                    least = least.min(own);
                 }
                 Ok(least.reduce_min())
             })
-        })?;
+        };
+        let items = (self.labels.chunks_mut(size * PAGE)).zip(self.leeways.chunks_mut(size));
+        let least = exec.reduce(items.enumerate(), work, f32::min, screen)?;
         self.labels.truncate(rows.len());
         Ok(f64::from(least) * self.line.unit)
     }
@@ -164,33 +135,28 @@ impl<'a> Screen<'a> {
 
     /// Makes sure of the courses of some rows, and returns their key.
     fn place(&mut self, rows: &Rows, pages: &Pages) -> Result<usize> {
-        let key = pages.as_ptr().addr();
-        let mut courses = std::mem::take(self.courses.entry(key).or_default());
-        let (known, [scale, pace]) = (courses.len() * PAGE, self.scales());
-        self.cached
-            .exec
-            .claim(32 * rows.len().saturating_sub(known))?;
-        courses.resize(
-            courses.len().max(rows.len().div_ceil(PAGE)),
-            [Strip::ZERO; 2],
-        );
+        let (key, [scale, pace]) = (pages.as_ptr().addr(), self.scales());
+        let courses = self.courses.entry(key).or_default();
+        let (known, count) = (courses.len() * PAGE, rows.len().div_ceil(PAGE));
+        (self.cached.exec).claim(32 * rows.len().saturating_sub(known))?;
+        courses.resize(count.max(courses.len()), [Strip::ZERO; 2]);
         vectorized!(simd => for first in (known..rows.len()).step_by(LANES) {
             let (block, [positions, rates]) = (rows.block(first), &mut courses[first / PAGE]);
             let own = (block.gather(simd, self.line.projection) - self.line.cloud.mean) * scale;
             narrow(own.as_slice(), 1.0, &mut positions.0[first % PAGE..]);
             narrow(block.gather(simd, self.rates).as_slice(), pace, &mut rates.0[first % PAGE..]);
         });
-        self.courses.insert(key, courses);
         Ok(key)
     }
 
-    fn terms(&self, centres: &Centres, moves: &[Rounded<WIDTH>], offset: f64) -> Terms {
+    fn terms(&self, centres: &Centres, moves: &Moves, offset: f64) -> Terms {
         let (frame, x) = (&self.cached.cache.frame, offset / self.line.unit);
         let [scale, pace] = self.scales();
         let (mut terms, mut square) = (Vec::with_capacity(centres.len()), 0.0_f64);
         let [mut positions, mut rates] = [(f64::INFINITY, f64::NEG_INFINITY); 2];
         vectorized!(simd => for centre in centres.iter() {
-            let (position, rate) = ((centre.course.position - self.line.cloud.mean) * scale, centre.course.rate * pace);
+            let position = (centre.course.position - self.line.cloud.mean) * scale;
+            let rate = centre.course.rate * pace;
             let (now, mut own) = (position + x * rate, 0.0);
             if !self.cached.plan.pairs {
                 own = kernels::squared_distance(simd, &centre.point, &frame.mean) * scale * scale;
@@ -205,22 +171,18 @@ impl<'a> Screen<'a> {
         let steady = (2.0 + rate_span) * span + 1e-5 * (extent + x.abs());
         // A margin has the errors of two scores, of the line's terms in them, and of the weights
         // that break ties. No row is farther from the mean than √n.
-        let longest = moves.iter().map(|moves| moves.length).fold(0.0, f64::max);
-        let error = moves.iter().map(|moves| moves.error).fold(0.0, f64::max);
+        let longest = moves.groups.iter().map(|g| g.length).fold(0.0, f64::max);
+        let error = moves.groups.iter().map(|g| g.error).fold(0.0, f64::max);
         let length = square.sqrt() + 2.0 * longest;
         let product = 2.0 * ROUNDING * (2 * frame.mean.len() / RUN + 14) as f64 * length;
         let line = 16.0 * ROUNDING * x.abs() * (6.0 * extent + 3.0 * x.abs());
-        let ties = 4.0 * TIE * (centres.len() * self.rates.len()) as f64;
+        let fixed = product * length + line + 4.0 * TIE * (centres.len() * self.rates.len()) as f64;
         Terms {
             centres: terms,
             offset: x as f32,
             slope: [2.0 * rate_span, steady].map(|term| (1.01 * term + 1e-30) as f32),
             middle: (0.5 * (positions.0 + positions.1)) as f32,
-            error: [
-                product * length + line + ties,
-                2.0 * product + 4.0 * error,
-                4.0 * longest,
-            ],
+            error: [fixed, 2.0 * product + 4.0 * error, 4.0 * longest],
         }
     }
 }
@@ -242,10 +204,8 @@ impl Terms {
             let (positions, rates) = (positions.vector(simd, at), rates.vector(simd, at));
             let (mut best, mut second, mut nearest) = (infinity, infinity, u32x16::splat(simd, 0));
             for (k, (&[alpha, beta, gamma], scores)) in (0..).zip(self.centres.iter().zip(scores)) {
-                let score = rates.mul_add(
-                    alpha,
-                    positions.mul_add(beta, scores.vector(simd, at) + gamma),
-                );
+                let score = positions.mul_add(beta, scores.vector(simd, at) + gamma);
+                let score = rates.mul_add(alpha, score);
                 nearest = score.simd_lt(best).select(u32x16::splat(simd, k), nearest);
                 (best, second) = (best.min(score), second.min(best.max(score)));
             }

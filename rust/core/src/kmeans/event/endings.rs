@@ -2,7 +2,7 @@
 
 use super::recorded::Recorded;
 use crate::Result;
-use crate::kmeans::centre::{Centre, Centres, Course};
+use crate::kmeans::centre::{self, Centre, Centres};
 use crate::kmeans::fit::record::Members;
 use crate::kmeans::fit::restarts;
 use crate::line::quadratic::Quadratic;
@@ -15,16 +15,9 @@ pub struct Ending {
 }
 
 impl Ending {
-    /// The ending of a recorded run.
-    pub fn of(recorded: &Recorded) -> Self {
-        let (run, courses) = (recorded.run, recorded.courses(recorded.run.steps.len()));
-        let clusters = run.clusters().iter().copied().zip(courses.iter().copied());
-        Self::new(recorded, clusters, run.squares())
-    }
-
-    /// The ending of a rerun. Working from the recorded one, and only with the clusters that
-    /// differ, keeps the digits that a distant cluster would swamp.
-    pub fn of_rerun(recorded: &Recorded, means: &Centres) -> Result<Self> {
+    /// The ending of a run at some means. Working from the recorded one, and only with the clusters
+    /// that differ, keeps the digits that a distant cluster would swamp.
+    pub fn new(recorded: &Recorded, means: &Centres) -> Result<Self> {
         // The mean of a column is the squared distance to the data's mean, plus a constant.
         let squared_length = |centre: &Centre| match recorded.slide.plan.pairs {
             true => centre.point.iter().sum::<f64>() / centre.point.len() as f64,
@@ -36,19 +29,17 @@ impl Ending {
             own.iter().filter(|c| differs(c)).map(|c| weight(c)).sum()
         };
         let last = recorded.centres(usize::MAX)?;
-        let squares = recorded.run.squares() + (between(last, means) - between(means, last));
-        let clusters = means.iter().map(|centre| (centre.members, centre.course));
-        Ok(Self::new(recorded, clusters, squares))
-    }
-
-    fn new(recorded: &Recorded, means: impl Iterator<Item = (Members, Course)>, at_0: f64) -> Self {
-        let (mut clusters, mut squares) = (Vec::new(), Quadratic::distance(at_0, 0.0, 0.0));
-        for (members, mean) in means {
-            let rate = mean.rate * recorded.slide.line.speed;
-            squares = squares - Quadratic::distance(0.0, mean.position, rate) * members.size as f64;
-            clusters.push(members);
+        let at_0 = recorded.run.squares() + (between(last, means) - between(means, last));
+        let mut squares = Quadratic::distance(at_0, 0.0, 0.0);
+        for mean in means.iter() {
+            let (size, rate) = (
+                mean.members.size,
+                mean.course.rate * recorded.slide.line.speed,
+            );
+            squares = squares - Quadratic::distance(0.0, mean.course.position, rate) * size as f64;
         }
-        Self { clusters, squares }
+        let clusters = centre::members(means).collect();
+        Ok(Self { clusters, squares })
     }
 }
 
@@ -61,10 +52,9 @@ pub fn best(endings: &[Ending], offset: f64) -> usize {
 
 /// The quadratics that stay at or above 0 while `winner` is the best.
 pub fn leads(endings: &[Ending], winner: usize) -> impl Iterator<Item = Quadratic> {
-    let rivals = contenders(endings)
-        .into_iter()
-        .filter(move |run| *run != winner);
-    rivals.map(move |rival| lead(&endings[winner], &endings[rival]))
+    let mut rivals = contenders(endings);
+    rivals.retain(|run| *run != winner);
+    (rivals.into_iter()).map(move |rival| lead(&endings[winner], &endings[rival]))
 }
 
 fn contenders(endings: &[Ending]) -> Vec<usize> {
@@ -76,9 +66,9 @@ fn lead(ending: &Ending, rival: &Ending) -> Quadratic {
     // Partitions that split the moving groups alike change at the same rate, but for rounding.
     let change = |a: f64, b: f64| (a - b) * f64::from((a - b).abs() > 1e-11 * a.abs());
     let (own, rival) = (ending.squares, rival.squares);
+    let (constant, changes) = (rival.constant - own.constant, rival.zip(own, change));
     Quadratic {
-        constant: rival.constant - own.constant,
-        linear: change(rival.linear, own.linear),
-        square: change(rival.square, own.square),
+        constant,
+        ..changes
     }
 }

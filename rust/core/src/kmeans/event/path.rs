@@ -26,7 +26,8 @@ pub fn same_steps(runs: &[Recorded]) -> Result<Allowed> {
         }
     }
     if runs.len() > 1 {
-        let endings: Vec<_> = runs.iter().map(Ending::of).collect();
+        let ending = |run| Ending::new(run, run.centres(usize::MAX)?);
+        let endings = runs.iter().map(ending).collect::<Result<Vec<_>>>()?;
         endings::leads(&endings, slide.fit.best).for_each(|lead| allowed.require(lead));
     }
     Ok(allowed)

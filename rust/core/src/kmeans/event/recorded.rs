@@ -63,7 +63,7 @@ impl<'a> Recorded<'a> {
     }
 
     /// The courses of the centres of a step. One past the last has the final means.
-    pub fn courses(&self, step: usize) -> &[Course] {
+    fn courses(&self, step: usize) -> &[Course] {
         let clusters = self.run.clusters().len();
         &self.courses[step * clusters..][..clusters]
     }

@@ -6,7 +6,7 @@ use super::memo::{self, Memo};
 use super::recorded::Recorded;
 use super::step::{Assigner, Query};
 use crate::Result;
-use crate::kmeans::cache::{Cached, PAGE};
+use crate::kmeans::cache::PAGE;
 use crate::kmeans::centre::{self, Centre, Centres};
 use crate::kmeans::fit::blocks::Rows;
 use crate::kmeans::fit::lloyd;
@@ -44,16 +44,7 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(recorded: Recorded<'a>) -> Self {
-        let Cached {
-            fit, data, plan, ..
-        } = recorded.slide.cached;
-        let width = if plan.pairs {
-            data.rows()
-        } else {
-            data.features()
-        };
-        let means = fit.starts.len() * recorded.run.steps.len() * fit.options().clusters;
-        let (taken, sheets) = (Memo::new(means * (8 * width + 128)), Vec::new());
+        let (taken, sheets) = (Memo::EMPTY, Vec::new());
         Self {
             recorded,
             taken,
@@ -68,8 +59,9 @@ impl<'a> Replay<'a> {
         (offset, wanted): (f64, Interval),
         assigner: &mut Assigner,
     ) -> Result<Rerun<'a>> {
-        self.taken.age();
         let (slide, mut centres) = (self.recorded.slide, self.starting_centres(seeds)?);
+        let bytes = centres.len() * (size_of_val(&*centres[0].point) + 128);
+        self.taken.age(bytes * slide.fit.starts.len());
         let digest = |centres: &Centres| Members::digest(centre::members(centres), 0);
         let (mut given, mut stretch, mut step) = (digest(&centres), Interval::ALL, 0);
         let mut path = given;
@@ -81,6 +73,7 @@ impl<'a> Replay<'a> {
                 wanted,
             };
             let (means, holds) = self.taken.recall(given, offset, || {
+                slide.exec.claim(bytes)?;
                 let near = by_band(recorded, step, query, assigner)?;
                 near.map_or_else(|| by_sheet(recorded, sheets, step, query, assigner), Ok)
             })?;
@@ -128,10 +121,8 @@ fn by_band<'a>(
         return Ok(None);
     }
     let known = recorded.centres(step)?;
-    let moved = known
-        .iter()
-        .zip(&**query.centres)
-        .filter(|(old, new)| old.members != new.members);
+    let pairs = known.iter().zip(&**query.centres);
+    let moved = pairs.filter(|(old, new)| old.members != new.members);
     let shifted = lloyd::slack_used(moved.map(|(old, new)| (&*old.point, &*new.point)));
     let slack = |reach: f64| shifted + slide.slack_within(reach);
     let Some(band) = slide.band(recorded.index, step, slack(query.offset.abs()))? else {

@@ -69,7 +69,7 @@ pub struct Follower<'a> {
 impl<'a> Follower<'a> {
     /// Starts at the data, where the recorded rounds often settle all that a search will ask.
     pub fn new(slide: Slide<'a>, recorded: &'a Seeding) -> Result<Self> {
-        let (rows, chosen) = (recorded.rows.clone(), Memo::new(64 * recorded.rows.len()));
+        let (rows, chosen) = (recorded.rows.clone(), Memo::EMPTY);
         let mut follower = Self {
             slide,
             recorded,
@@ -87,7 +87,7 @@ impl<'a> Follower<'a> {
         let at = Moved(&self.slide, offset);
         let (mut seeder, mut shared, mut given) =
             (Seeder::new(&at, self.slide.exec), Interval::ALL, 0);
-        self.chosen.age();
+        self.chosen.age(64 * self.slide.fit.starts.len());
         for (index, recorded) in self.recorded.rounds.iter().enumerate() {
             let centres = &self.rows[..=index];
             given = Members::digest([Members::of(centres[index] as u32)], given);

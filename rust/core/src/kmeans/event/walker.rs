@@ -68,7 +68,7 @@ impl<'a> Walker<'a> {
             stretch = stretch.intersect(rerun.stretch);
             path = path.wrapping_mul(3).wrapping_add(rerun.path);
             if self.seeds.len() > 1 {
-                endings.push(Ending::of_rerun(&replay.recorded, &rerun.means)?);
+                endings.push(Ending::new(&replay.recorded, &rerun.means)?);
             }
             reruns.push(rerun);
         }

@@ -10,6 +10,9 @@ use crate::compute::kernels::{self, LANES, Panel};
 use crate::compute::partition::NOISE;
 use crate::{Result, vectorized};
 
+/// Near rows that fit a first allocation, which on short data is the only one.
+const NEAR_ROOM: usize = 128;
+
 /// Runs from the K × q centres `start` until the labels repeat, or for `max_iter` moves of them.
 pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result<Run> {
     let (rows, features) = (data.rows(), data.features());
@@ -33,19 +36,13 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
         let size = data.chunk_rows();
         let chunks = labels.chunks_mut(size).zip(deadlines.chunks_mut(size));
         let work = visited * (features + 8) * clusters.next_multiple_of(LANES) + 8 * rows;
-        let parts = exec.map(chunks.enumerate(), work, |(index, chunk)| {
+        exec.check()?;
+        let part = exec.reduce(chunks.enumerate(), work, Part::join, |(index, chunk)| {
             Ok(vectorized!(simd => pass.assign(simd, index * size, chunk)))
         })?;
-        let (mut moves, mut near) = (Vec::new(), NearRows::default());
-        visited = 0;
-        for mut part in parts {
-            if pass.first || !part.moves.is_empty() {
-                totals.merge(&part.tally);
-            }
-            moves.append(&mut part.moves);
-            near = near.join(part.near);
-            visited += part.visited;
-        }
+        let (mut moves, mut near) = (part.moves, part.near);
+        totals.merge(&part.tally);
+        visited = part.visited;
         let mut refills = Vec::new();
         if totals.members.iter().any(|members| members.size == 0) {
             let distances = own_distances(data, centres, &labels, exec, |all| all)?.concat();
@@ -60,8 +57,7 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
                     None => moves.push(*moved),
                 }
             }
-        } else {
-            near.floor = floor;
+            near.floor = 0.0;
         }
         floor *= (wanted / (near.rows.len() + 1) as f64).clamp(0.1, 4.0);
         floor = floor.min(data.radius());
@@ -215,6 +211,15 @@ struct Part {
     visited: usize,
 }
 
+impl Part {
+    fn join(mut self, later: Self) -> Self {
+        self.tally.merge(&later.tally);
+        self.moves.extend(later.moves);
+        (self.near, self.visited) = (self.near.join(later.near), self.visited + later.visited);
+        self
+    }
+}
+
 impl Pass<'_> {
     #[inline(always)]
     fn assign<S: Simd>(&self, simd: S, start: usize, (labels, deadlines): Chunk) -> Part {
@@ -230,7 +235,7 @@ impl Pass<'_> {
         let mut part = Part {
             tally: Tally::new(self.panel.count(), self.data.features()),
             moves: Vec::new(),
-            near: NearRows::default(),
+            near: NearRows::new(self.floor, rows.len().min(NEAR_ROOM)),
             visited: rows.len(),
         };
         rows.assign(
@@ -247,7 +252,7 @@ impl Pass<'_> {
                     part.moves.push(Move { row, from, to });
                     part.tally.shift(simd, self.data, Move { row, from, to });
                 }
-                part.near.note(row, to, slack, self.floor);
+                part.near.note(row, to, slack);
             },
         );
         part

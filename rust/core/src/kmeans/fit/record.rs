@@ -75,7 +75,6 @@ pub struct Step {
 }
 
 /// Every row with less slack than a floor: the only ones that a small change can relabel.
-#[derive(Default)]
 pub struct NearRows {
     pub floor: f64,
     pub rows: Vec<u32>,
@@ -84,14 +83,26 @@ pub struct NearRows {
 }
 
 impl NearRows {
-    /// How many of `rows` a fit records: none where going over all is as cheap.
+    /// How many of `rows` a fit aims to record.
     pub fn target_size(rows: usize) -> usize {
-        if rows < 256 { 0 } else { 8 * rows.isqrt() }
+        (8 * rows.isqrt()).min(rows / 4)
+    }
+
+    /// None yet, with room for some.
+    pub fn new(floor: f64, room: usize) -> Self {
+        let (rows, labels) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        let slacks = Vec::with_capacity(room);
+        Self {
+            floor,
+            rows,
+            labels,
+            slacks,
+        }
     }
 
     #[inline(always)]
-    pub fn note(&mut self, row: u32, label: u32, slack: f64, floor: f64) {
-        if slack < floor {
+    pub fn note(&mut self, row: u32, label: u32, slack: f64) {
+        if slack < self.floor {
             self.rows.push(row);
             self.labels.push(label);
             self.slacks.push(slack);
