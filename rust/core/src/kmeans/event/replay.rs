@@ -62,6 +62,7 @@ impl<'a> Replay<'a> {
         let (slide, mut centres) = (self.recorded.slide, self.starting_centres(seeds)?);
         let bytes = centres.len() * (size_of_val(&*centres[0].point) + 128);
         self.taken.age(bytes * slide.fit.starts.len());
+        slide.exec.claim(bytes * self.recorded.run.steps.len())?;
         let digest = |centres: &Centres| Members::digest(centre::members(centres), 0);
         let (mut given, mut stretch, mut step) = (digest(&centres), Interval::ALL, 0);
         let mut path = given;
@@ -73,7 +74,6 @@ impl<'a> Replay<'a> {
                 wanted,
             };
             let (means, holds) = self.taken.recall(given, offset, || {
-                slide.exec.claim(bytes)?;
                 let near = by_band(recorded, step, query, assigner)?;
                 near.map_or_else(|| by_sheet(recorded, sheets, step, query, assigner), Ok)
             })?;
