@@ -72,6 +72,14 @@ pub fn select_below<S: Simd>(
     }
 }
 
+/// The two largest of some numbers that are not negative, or 0 where there are too few.
+#[inline(always)]
+pub fn two_largest(values: impl Iterator<Item = f64>) -> [f64; 2] {
+    values.fold([0.0_f64; 2], |[first, second], value| {
+        [first.max(value), second.max(first.min(value))]
+    })
+}
+
 /// The inner product of two rows of equal length.
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {

@@ -73,6 +73,8 @@ pub struct Cloud {
     pub mean: f64,
     /// Their standard deviation, rounded up.
     pub deviation: f64,
+    /// The least.
+    pub least: f64,
     /// The greatest less the least.
     pub extent: f64,
 }
@@ -92,6 +94,7 @@ impl Cloud {
             Self {
                 mean: first + mean,
                 deviation: (square * (1.0 + 1e-9) - mean * mean).sqrt(),
+                least: first + least.reduce_min(),
                 extent: most.reduce_max() - least.reduce_min(),
             }
         })

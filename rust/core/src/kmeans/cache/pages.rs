@@ -7,7 +7,7 @@ use fearless_simd::{f32x16, i32x16, prelude::*};
 use crate::compute::data::Data;
 use crate::compute::kernels;
 use crate::compute::partition::Partition;
-use crate::kmeans::centre::Centre;
+use crate::kmeans::centre::{Centre, Centres};
 use crate::kmeans::fit::blocks::Rows;
 
 /// The rows of a page, and of a vector.
@@ -15,6 +15,8 @@ pub const PAGE: usize = 64;
 pub const WIDTH: usize = 16;
 /// The features whose products are summed as integers, before they go over to single precision.
 pub const RUN: usize = 64;
+/// Short moves are left out while they could take no more than this share of a page's margins.
+const SPARED_LEAD: f64 = 0.7;
 /// Adding this leaves the nearest integer in the low bits. Unlike a checked cast, that is vectorised.
 const BIAS: f32 = (3 << 22) as f32;
 
@@ -113,33 +115,35 @@ impl<const N: usize> Rounded<N> {
     }
 }
 
-/// How some centres differ from the known ones, or else from the mean.
+/// How some centres differ from the known ones, or else from the first.
 #[derive(Default)]
 pub struct Moves {
-    /// Which differ.
-    pub centres: Vec<usize>,
+    /// Those that differ, with their lengths, from the shortest.
+    pub centres: Vec<(f64, usize)>,
+    /// Each length plus the one before it.
+    sums: Vec<f64>,
     pub groups: Vec<Rounded<WIDTH>>,
 }
 
 impl Moves {
     #[inline(always)]
-    pub fn new(frame: &Frame, known: &[Arc<Centre>], now: &[Arc<Centre>]) -> Self {
-        let is_new = |k: &usize| *k >= known.len() || known[*k].members != now[*k].members;
-        let from = |k: usize| known.get(k).map_or(&*frame.mean, |old| &old.point);
-        let (mut centres, mut groups) = (Vec::from_iter((0..now.len()).filter(is_new)), Vec::new());
-        // Scores count only against each other, so the last move can be taken from all. A spare
-        // lane then holds it, and so the length still bounds it.
-        let shared = centres.len() == now.len() && centres.len() < WIDTH;
-        for some in centres.chunks(WIDTH) {
-            let mut gaps = frame.gaps(some.iter().map(|k| [&*now[*k].point, from(*k)]));
-            for lanes in gaps.iter_mut().take_while(|_| shared) {
-                let last = lanes[some.len() - 1];
-                lanes.iter_mut().for_each(|lane| *lane -= last);
-            }
-            groups.push(Rounded::new(&gaps));
+    pub fn new<S: Simd>(simd: S, frame: &Frame, known: &[Arc<Centre>], now: &Centres) -> Self {
+        // Scores count only against each other, so with none known, the first centre's are 0.
+        let from = |k: usize| known.get(k).unwrap_or(&now[0]);
+        let ends = |k: usize| [&*now[k].point, &from(k).point];
+        let mut moves = Self::default();
+        for k in (0..now.len()).filter(|k| now[*k].members != from(*k).members) {
+            let squared = kernels::squared_distance(simd, ends(k)[0], ends(k)[1]);
+            moves.centres.push((squared.sqrt() * frame.scale, k));
         }
-        centres.pop_if(|_| shared);
-        Self { centres, groups }
+        moves.centres.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let sum = |last: &mut f64, (own, _): &(f64, _)| Some(own + std::mem::replace(last, *own));
+        moves.sums.extend(moves.centres.iter().scan(0.0, sum));
+        for some in moves.centres.chunks(WIDTH) {
+            let gaps = frame.gaps(some.iter().map(|(_, k)| ends(*k)));
+            moves.groups.push(Rounded::new(&gaps));
+        }
+        moves
     }
 }
 
@@ -155,6 +159,8 @@ pub struct Page {
     pub rows: Rounded<PAGE>,
     /// The scores of some known centres, with no rounding to speak of.
     known: Vec<Strip>,
+    /// The least margin between the nearest two of those.
+    lead: f64,
 }
 
 impl Page {
@@ -162,27 +168,39 @@ impl Page {
     pub fn new(data: &Data, frame: &Frame, rows: Rows, known: &[Arc<Centre>]) -> Self {
         let pair = |at: usize| [data.row(rows.get(at) as usize), &frame.mean];
         let (features, mut scores) = (frame.gaps((0..rows.len()).map(pair)), Vec::new());
-        for centre in known.iter() {
-            let mut sums = [0.0; PAGE];
+        let [mut best, mut second] = [[f64::MAX; PAGE]; 2];
+        for centre in known {
+            let (mut sums, mut square) = ([0.0; PAGE], 0.0);
             for (lanes, (x, mean)) in features.iter().zip(centre.point.iter().zip(&frame.mean)) {
-                (0..PAGE).for_each(|lane| sums[lane] += f64::from(lanes[lane]) * (x - mean));
+                let x = (x - mean) * frame.scale;
+                (0..PAGE).for_each(|lane| sums[lane] -= f64::from(lanes[lane]) * (2.0 * x));
+                square += x * x;
             }
-            scores.push(Strip(sums.map(|sum| (-2.0 * frame.scale * sum) as f32)));
+            for (lane, own) in sums.iter().map(|sum| sum + square).enumerate() {
+                second[lane] = second[lane].min(best[lane].max(own));
+                best[lane] = best[lane].min(own);
+            }
+            scores.push(Strip(sums.map(|sum| sum as f32)));
         }
+        let lead = (0..PAGE).fold(f64::MAX, |lead, lane| lead.min(second[lane] - best[lane]));
         let (rows, known) = (Rounded::new(&features), scores);
-        Self { rows, known }
+        Self { rows, known, lead }
     }
 
-    /// Writes the scores after some moves. That waits on memory, so it also fetches the next page.
+    /// Writes the scores after some moves, and returns the error in a margin from leaving out those
+    /// that are too short to matter here. It waits on memory, so it also fetches the next page.
     #[inline(always)]
-    pub fn score<S: Simd>(&self, simd: S, moves: &Moves, next: &Self, out: &mut [Strip]) {
+    pub fn score<S: Simd>(&self, simd: S, moves: &Moves, next: &Self, out: &mut [Strip]) -> f64 {
         for (k, out) in out.iter_mut().enumerate() {
             *out = *self.known.get(k).unwrap_or(&Strip::ZERO);
         }
-        let share = (RUN / 2).div_ceil(moves.centres.len().max(1));
+        kernels::prefetch(&next.known);
+        let factor = 2.0 * self.rows.length;
+        let short = (moves.sums).partition_point(|sum| factor * sum < SPARED_LEAD * self.lead);
+        let share = (RUN / 2).div_ceil((moves.centres.len() - short).max(1));
         for (run, words) in self.rows.words.chunks(RUN / 2).enumerate() {
             let mut shares = next.rows.words[run * RUN / 2..][..words.len()].chunks(share);
-            for (index, k) in moves.centres.iter().enumerate() {
+            for (index, (_, k)) in moves.centres.iter().enumerate().skip(short) {
                 kernels::prefetch(shares.next().unwrap_or_default());
                 let group = &moves.groups[index / WIDTH];
                 let mut sums = [i32x16::splat(simd, 0); PAGE / WIDTH];
@@ -199,5 +217,6 @@ impl Page {
                 }
             }
         }
+        factor * moves.sums[..short].last().unwrap_or(&0.0)
     }
 }

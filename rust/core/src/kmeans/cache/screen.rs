@@ -68,7 +68,7 @@ impl<'a> Screen<'a> {
     pub fn run(&mut self, listing: &Listing, centres: &Centres, offset: f64) -> Result<f64> {
         let ((rows, pages, known), Cached { data, exec, .. }) = (listing, self.cached);
         let (frame, pairs) = (&self.cached.cache.frame, self.cached.plan.pairs);
-        let moves = (!pairs).then(|| vectorized!(_ => Moves::new(frame, known, centres)));
+        let moves = (!pairs).then(|| vectorized!(simd => Moves::new(simd, frame, known, centres)));
         let (moves, key) = (moves.unwrap_or_default(), self.place(rows, pages)?);
         let terms = self.terms(centres, &moves, offset);
         let (courses, count) = (&self.courses[&key], rows.len().div_ceil(PAGE));
@@ -96,7 +96,7 @@ impl<'a> Screen<'a> {
                         }
                     } else {
                         let (page, next) = (page(index)?, page((index + 1).min(count - 1))?);
-                        page.score(simd, &moves, next, &mut scores);
+                        error += page.score(simd, &moves, next, &mut scores);
                         error += by_length * page.rows.length + by_error * page.rows.error;
                     }
                     let own = terms.rank(simd, &scores, &courses[index], error as f32, out);

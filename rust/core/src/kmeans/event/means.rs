@@ -40,12 +40,6 @@ pub fn after<'a>(
     if members.iter().any(|members| members.size == 0) {
         return Ok(None);
     }
-    slide.data.prefetch(
-        moves
-            .iter()
-            .map(|moved| moved.row as usize)
-            .filter(|_| !slide.plan.pairs),
-    );
     let mut means = Vec::with_capacity(members.len());
     for (k, members) in members.into_iter().enumerate() {
         let mut known = [&recorded[k], &before[k]].into_iter();

@@ -86,7 +86,11 @@ impl<'a> Recorded<'a> {
 
     /// The distance from 0 within which a step's near rows settle it.
     pub fn settled_reach(&self, step: usize) -> f64 {
-        0.999 * self.run.steps[step].near.floor / self.slide.slack_within(1.0)
+        0.999 * self.run.steps[step].near.floor / self.loss_of_slack(step)
+    }
+
+    fn loss_of_slack(&self, step: usize) -> f64 {
+        (self.slide).loss_of_slack(self.courses(step).iter().map(|course| course.rate))
     }
 
     /// Narrows `allowed` to where a step is the same, at least within `reach` of 0. Returns the
@@ -96,7 +100,7 @@ impl<'a> Recorded<'a> {
         let distances = slide.to_centres(self.index, step)?;
         let judge = Judge(slide, (distances, self.courses(step).to_vec()), 0.0);
         let reach = reach.min(allowed.hull().reach());
-        let slack = slide.slack_within(reach).max(f64::MIN_POSITIVE);
+        let slack = (reach * self.loss_of_slack(step)).max(f64::MIN_POSITIVE);
         if !slide.plan.near_rows || slack >= near.floor {
             let mut verdict = judge.assign(Rows::Span(0..slide.rates.len()), allowed)?;
             if !refills.is_empty() {

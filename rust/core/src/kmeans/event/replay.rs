@@ -124,7 +124,8 @@ fn by_band<'a>(
     let pairs = known.iter().zip(&**query.centres);
     let moved = pairs.filter(|(old, new)| old.members != new.members);
     let shifted = lloyd::slack_used(moved.map(|(old, new)| (&*old.point, &*new.point)));
-    let slack = |reach: f64| shifted + slide.slack_within(reach);
+    let pace = slide.loss_of_slack(query.centres.iter().map(|centre| centre.course.rate));
+    let slack = |reach: f64| shifted + pace * reach;
     let Some(band) = slide.band(recorded.index, step, slack(query.offset.abs()))? else {
         return Ok(None);
     };
@@ -132,7 +133,7 @@ fn by_band<'a>(
     let ample = band.count(slack(query.offset.abs())) * 9 / 8 + PAGE;
     let count = band.count(slack(query.wanted.reach())).min(ample);
     let count = count.next_multiple_of(PAGE).min(band.rows.len());
-    let reach = (band.slack_after(count) - shifted) / slide.slack_within(1.0);
+    let reach = (band.slack_after(count) - shifted) / pace;
     let limit = Interval::symmetric(reach.max(query.offset.abs()));
     let rows = Rows::Listed(&band.rows[..count]);
     let stretch = assigner.assign(query, (rows.clone(), &band.pages, known), limit)?;

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use crate::compute::kernels;
 use crate::explore::search::HORIZON;
 use crate::kmeans::cache::Cached;
 use crate::kmeans::centre::Course;
@@ -55,9 +56,11 @@ impl Slide<'_> {
         self.data.radius() / self.line.unit
     }
 
-    /// The most slack that a row loses within `reach` of 0.
-    pub fn slack_within(&self, reach: f64) -> f64 {
-        2.0 * reach * self.pace()
+    /// The most slack that a row loses per unit of offset: its two greatest speeds against centres.
+    pub fn loss_of_slack(&self, rates: impl Iterator<Item = f64> + Clone) -> f64 {
+        let loss = |own: f64| kernels::two_largest(rates.clone().map(|rate| (own - rate).abs()));
+        let [slowest, fastest] = [0.0, self.spread.extent].map(|up| loss(self.spread.least + up));
+        (slowest[0] + slowest[1]).max(fastest[0] + fastest[1]) * self.line.speed
     }
 
     /// The line well past its horizon and an offset, so that no end is taken for a real one.

@@ -119,12 +119,11 @@ pub fn refill(
 /// The most slack that a row loses when each centre moves from the first of a pair to the second:
 /// the two longest moves.
 pub fn slack_used<'a>(pairs: impl Iterator<Item = (&'a [f64], &'a [f64])>) -> f64 {
-    let (mut largest, mut second) = (0.0_f64, 0.0_f64);
-    vectorized!(simd => for (before, after) in pairs {
-        let shift = kernels::squared_distance(simd, before, after);
-        (largest, second) = (largest.max(shift), second.max(largest.min(shift)));
-    });
-    largest.sqrt() + second.sqrt()
+    let shift = |(old, new)| vectorized!(simd => kernels::squared_distance(simd, old, new));
+    kernels::two_largest(pairs.map(shift))
+        .map(f64::sqrt)
+        .iter()
+        .sum()
 }
 
 /// What `summarise` makes of each chunk's squared distances from rows to their own centres.
