@@ -472,3 +472,26 @@ fn wide_data() {
 fn long_and_wide_data() {
     check_shape((3200, 36), 4);
 }
+
+/// Along a new, constant feature no margin has a slope at the data, and only curvature ends a piece.
+#[test]
+fn rows_that_leave_their_cluster_sideways() {
+    for seed in 0..10 {
+        let options = Options {
+            clusters: 2,
+            init: Init::Random,
+            restarts: 1,
+            max_iter: 300,
+            seed,
+        };
+        let mut case = Case::new((100, 3), 2, options, false);
+        let rows = case.data.values().chunks(3);
+        let values = rows.flat_map(|row| [row, &[0.0]].concat()).collect();
+        case.data = Arc::new(Data::from_vec(values, 4).unwrap());
+        case.direction = vec![0.0, 0.0, 0.0, 1.0];
+        for rate in case.rates.iter_mut().step_by(7) {
+            *rate = 0.2 - *rate;
+        }
+        case.check();
+    }
+}
