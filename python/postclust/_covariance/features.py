@@ -82,7 +82,7 @@ class Covariance:
     ) -> CoreCovariance:
         """This Σ as the scale and the shape of some comparisons."""
         q = self._n_features
-        if isinstance(self._values, float):
+        if not self._is_matrix and isinstance(self._values, float):
             return _isotropic(self._values, n_comparisons, len(features or range(q)), q)
         shapes = [Shape([0] * self._is_matrix, np.empty((0, q)))]
         scale = self._scale(features, separately, threads)
