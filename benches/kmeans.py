@@ -1,6 +1,5 @@
 """k-means and its tests beside scikit-learn: `python benches/kmeans.py [part ...]`."""
 
-import resource
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -21,6 +20,11 @@ Row = list[object]
 def once(work: Callable[[], Any]) -> tuple[Any, float]:
     start = time.perf_counter()
     return work(), time.perf_counter() - start
+
+
+def peak_bytes() -> int:
+    # Unlike getrusage, this does not start from the parent's peak.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
 def peer(n_clusters: int, **options: Any) -> Any:
@@ -89,12 +93,12 @@ def extra_memory(separation: float, default: bool) -> str:
     n, q, k = SHAPES[3]
     X = np.random.default_rng(0).standard_normal((n, q))
     X[np.arange(n), np.arange(n) % k] += separation / np.sqrt(2)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_bytes()
     if default:
         pc.KMeans(k).fit(X).test(0, 1)
     else:
         pc.KMeans(k, init=list(range(k))).fit(X).test(0, 1, cov=1.0, conditioning="path")
-    return f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / X.nbytes:.2f}"
+    return f"{(peak_bytes() - before) / X.nbytes:.2f}"
 
 
 def default() -> None:
@@ -138,8 +142,7 @@ def noise() -> None:
 
 def peak_with_restarts() -> int:
     pc.KMeans(3, n_init=10).fit(gaussian_clusters(10_000, 10, 3, 0)).test(0, 1)
-    # Unlike getrusage, this does not start from the parent's peak.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+    return peak_bytes() // 2**20
 
 
 def comb() -> None:

@@ -12,6 +12,7 @@ use crate::{Result, vectorized};
 
 /// Near rows that fit a first allocation, which on short data is the only one.
 const NEAR_ROOM: usize = 128;
+const LEAST_CHUNK: usize = 192;
 
 /// Runs from the K × q centres `start` until the labels repeat, or for `max_iter` moves of them.
 pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result<Run> {
@@ -23,6 +24,8 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
     let mut deadlines = vec![0.0; rows];
     let (mut drift, mut floor) = (0.0, 0.1 * data.radius() * wanted / rows as f64);
     let (mut totals, mut visited) = (Tally::new(clusters, features), rows);
+    // Each chunk has sums of its own, which a few wide rows would not repay.
+    let size = data.chunk_rows().max(LEAST_CHUNK.min(rows / 16));
     let mut steps = Vec::<Step>::new();
     let converged = loop {
         let centres = steps.last().map_or(&start, |step| &step.means);
@@ -33,7 +36,6 @@ pub fn run(data: &Data, start: Vec<f64>, max_iter: usize, exec: &Exec) -> Result
             drift,
             floor,
         };
-        let size = data.chunk_rows();
         let chunks = labels.chunks_mut(size).zip(deadlines.chunks_mut(size));
         let work = visited * (features + 8) * clusters.next_multiple_of(LANES) + 8 * rows;
         exec.check()?;
