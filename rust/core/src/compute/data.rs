@@ -18,6 +18,8 @@ const RADIUS_LIMITS: Range<f64> = 1e-60..1e60;
 const CACHED_VALUES: usize = 1 << 17;
 /// The processor finds the rest of a longer row by itself.
 const PREFETCHED_FEATURES: usize = 256;
+/// Eight such rows, read side by side, look to it like neither one stream nor eight.
+const SIDE_BY_SIDE_FEATURES: Range<usize> = 12..128;
 
 /// An owned, finite, row-major matrix, held relative to a point among its rows, so that a large
 /// common offset costs no digits.
@@ -134,6 +136,14 @@ impl Data {
     pub fn prefetch(&self, rows: impl Iterator<Item = usize>) {
         for row in rows.take(LANES * usize::from(self.values.len() > CACHED_VALUES)) {
             kernels::prefetch(&self.row(row)[..self.features().min(PREFETCHED_FEATURES)]);
+        }
+    }
+
+    /// Starts to fetch eight rows in a row, if they are of a length at which that pays.
+    #[inline(always)]
+    pub fn prefetch_from(&self, first: usize) {
+        if SIDE_BY_SIDE_FEATURES.contains(&self.features()) {
+            self.prefetch(first..self.rows());
         }
     }
 

@@ -45,12 +45,10 @@ impl Block<'_> {
     /// Writes the rows' squared distances to some points, and starts to fetch the next block.
     #[inline(always)]
     pub fn measure<S: Simd>(&self, simd: S, data: &Data, to: &Panel, out: &mut [[f64; LANES]]) {
-        data.prefetch(
-            self.later
-                .unwrap_or_default()
-                .iter()
-                .map(|row| *row as usize),
-        );
+        match self.later {
+            Some(later) => data.prefetch(later.iter().map(|row| *row as usize)),
+            None => data.prefetch_from(self.rows[0] as usize + LANES),
+        }
         to.squared_distances(simd, data.block(&self.rows), out);
     }
 }
