@@ -59,7 +59,7 @@ impl From<Runs> for Options {
 /// A fit is a function of its data and options, so it is pickled as those.
 #[pyclass(frozen, extends = Engine, module = "postclust._core")]
 pub struct KMeansEngine {
-    fit: Arc<KMeans>,
+    kmeans: Arc<KMeans>,
     arguments: (Py<PyData>, Py<PyAny>, Option<usize>),
 }
 
@@ -72,11 +72,12 @@ impl KMeansEngine {
         threads: Option<usize>,
     ) -> PyResult<PyClassInitializer<Self>> {
         let (rows, options) = (Arc::clone(&data.get().0), runs.extract::<Runs>()?.into());
-        let fit = Arc::new(run(data.py(), threads, |exec| {
-            KMeans::fit(rows, options, exec)
+        let kmeans = Arc::new(run(data.py(), threads, |exec| {
+            KMeans::new(rows, options, exec)
         })?);
         let arguments = (data.unbind(), runs.unbind(), threads);
-        Ok(PyClassInitializer::from(Engine(fit.clone())).add_subclass(Self { fit, arguments }))
+        Ok(PyClassInitializer::from(Engine(kmeans.clone()))
+            .add_subclass(Self { kmeans, arguments }))
     }
 
     fn __getnewargs__(&self) -> &(Py<PyData>, Py<PyAny>, Option<usize>) {
@@ -85,24 +86,27 @@ impl KMeansEngine {
 
     #[getter]
     fn centres<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
-        let shape = (self.fit.options().clusters, self.fit.data().features());
-        let centres = Array2::from_shape_vec(shape, self.fit.centres());
+        let shape = (
+            self.kmeans.fit.options().clusters,
+            self.kmeans.data().features(),
+        );
+        let centres = Array2::from_shape_vec(shape, self.kmeans.fit.centres());
         centres.expect("one row per cluster").into_pyarray(py)
     }
 
     #[getter]
     fn inertia(&self) -> f64 {
-        self.fit.inertia()
+        self.kmeans.fit.inertia()
     }
 
     #[getter]
     fn n_iter(&self) -> usize {
-        self.fit.iterations()
+        self.kmeans.fit.iterations()
     }
 
     #[getter]
     fn converged(&self) -> bool {
-        self.fit.converged()
+        self.kmeans.fit.converged()
     }
 
     fn predict<'py>(
@@ -111,7 +115,9 @@ impl KMeansEngine {
         matrix: Matrix<'py>,
         threads: Option<usize>,
     ) -> PyResult<Bound<'py, PyArray1<i64>>> {
-        let labels = crate::with_view!(matrix, view => run(py, threads, |exec| self.fit.predict(view, exec)));
+        let fit = &self.kmeans.fit;
+        let labels =
+            crate::with_view!(matrix, view => run(py, threads, |exec| fit.predict(view, exec)));
         Ok(labels?.into_pyarray(py))
     }
 }

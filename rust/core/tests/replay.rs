@@ -83,7 +83,7 @@ impl Case {
             *value += 3.0 / (features as f64).sqrt() * means[index % means.len()];
         }
         let data = Arc::new(Data::from_vec(values, features).unwrap());
-        let fit = KMeans::fit(Arc::clone(&data), options.clone(), &Exec::unwatched(1)).unwrap();
+        let fit = KMeans::new(Arc::clone(&data), options.clone(), &Exec::unwatched(1)).unwrap();
         let (partition, noise) = (fit.partition(), draw(rows));
         let mut direction: Vec<_> = match ragged {
             true => draw(features),
@@ -243,7 +243,7 @@ impl Case {
         check: impl Fn(&Event, Line) -> T,
     ) -> T {
         let exec = Exec::unwatched(2);
-        let fit = KMeans::fit(Arc::clone(&self.data), self.options.clone(), &exec)
+        let fit = KMeans::new(Arc::clone(&self.data), self.options.clone(), &exec)
             .unwrap()
             .with_plan(plan);
         let projection: Vec<_> = (0..self.rates.len())

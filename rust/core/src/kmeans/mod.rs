@@ -8,7 +8,6 @@ mod centre;
 mod event;
 mod fit;
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::Result;
@@ -24,13 +23,14 @@ pub use fit::{Fit, Init, Options};
 
 /// A fit, with the cache that its tests share.
 pub struct KMeans {
-    fit: Fit,
+    /// The clusters, and how they were found.
+    pub fit: Fit,
     cache: Cache,
 }
 
 impl KMeans {
     /// Clusters the data. An explicit start must have K valid entries.
-    pub fn fit(data: Arc<Data>, options: Options, exec: &Exec) -> Result<Self> {
+    pub fn new(data: Arc<Data>, options: Options, exec: &Exec) -> Result<Self> {
         let fit = Fit::new(data, options, exec)?;
         let cache = Cache::new(&fit, Plan::cheapest(&fit));
         Ok(Self { fit, cache })
@@ -55,14 +55,6 @@ impl KMeans {
     }
 }
 
-impl Deref for KMeans {
-    type Target = Fit;
-
-    fn deref(&self) -> &Fit {
-        &self.fit
-    }
-}
-
 impl Clustering for KMeans {
     fn data(&self) -> &Data {
         &self.fit.data
@@ -73,7 +65,7 @@ impl Clustering for KMeans {
     }
 
     fn conditionings(&self) -> &'static [Conditioning] {
-        match self.converged() {
+        match self.fit.converged() {
             true => &[Conditioning::Labels, Conditioning::Path],
             false => &[Conditioning::Path],
         }

@@ -7,8 +7,9 @@ use fearless_simd::{f32x16, i32x16, prelude::*};
 use crate::compute::data::Data;
 use crate::compute::kernels;
 use crate::compute::partition::Partition;
-use crate::kmeans::centre::{Centre, Centres};
+use crate::kmeans::centre::{self, Centre, Centres};
 use crate::kmeans::fit::blocks::Rows;
+use crate::kmeans::fit::record::Members;
 
 /// The rows of a page, and of a vector.
 pub const PAGE: usize = 64;
@@ -17,7 +18,7 @@ pub const WIDTH: usize = 16;
 pub const RUN: usize = 64;
 /// Short moves are left out while they could take no more than this share of a page's margins.
 const SPARED_LEAD: f64 = 0.7;
-/// Adding this leaves the nearest integer in the low bits. Unlike a checked cast, that is vectorised.
+/// Adding this leaves the nearest integer in the low bits. Unlike a checked cast, it vectorises.
 const BIAS: f32 = (3 << 22) as f32;
 
 /// One number for each row of a page.
@@ -102,10 +103,9 @@ impl<const N: usize> Rounded<N> {
                 *word = (low.to_bits() & 0xffff | high.to_bits() << 16) as i32;
             }
         }
-        let longest =
-            |squares: [f32; N]| f64::from(squares.into_iter().fold(1e-36, f32::max)).sqrt();
-        let error = 1.01 * longest(errors);
-        let length = 1.01 * longest(squares) + error;
+        let longest = |squares: [f32; N]| squares.into_iter().fold(1e-36, f32::max).sqrt();
+        let error = 1.01 * f64::from(longest(errors));
+        let length = 1.01 * f64::from(longest(squares)) + error;
         Self {
             words,
             step,
@@ -118,32 +118,44 @@ impl<const N: usize> Rounded<N> {
 /// How some centres differ from the known ones, or else from the first.
 #[derive(Default)]
 pub struct Moves {
-    /// Those that differ, with their lengths, from the shortest.
+    members: Vec<Members>,
+    /// Those that need new scores, with their lengths, from the shortest.
     pub centres: Vec<(f64, usize)>,
     /// Each length plus the one before it.
     sums: Vec<f64>,
-    pub groups: Vec<Rounded<WIDTH>>,
+    groups: Vec<Rounded<WIDTH>>,
+    /// The greatest length and rounding error of any move behind the scores.
+    pub length: f64,
+    pub error: f64,
 }
 
 impl Moves {
+    /// Changes to the moves of the next centres that are scored in the same place.
     #[inline(always)]
-    pub fn new<S: Simd>(simd: S, frame: &Frame, known: &[Arc<Centre>], now: &Centres) -> Self {
+    pub fn aim<S: Simd>(&mut self, simd: S, frame: &Frame, known: &[Arc<Centre>], now: &Centres) {
         // Scores count only against each other, so with none known, the first centre's are 0.
         let from = |k: usize| known.get(k).unwrap_or(&now[0]);
         let ends = |k: usize| [&*now[k].point, &from(k).point];
-        let mut moves = Self::default();
-        for k in (0..now.len()).filter(|k| now[*k].members != from(*k).members) {
-            let squared = kernels::squared_distance(simd, ends(k)[0], ends(k)[1]);
-            moves.centres.push((squared.sqrt() * frame.scale, k));
+        if self.members.first() != Some(&now[0].members) {
+            *self = Self::default();
         }
-        moves.centres.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let before = std::mem::replace(&mut self.members, centre::members(now).collect());
+        (self.centres, self.sums, self.groups) = Default::default();
+        for (k, own) in centre::members(now).enumerate() {
+            if own != from(k).members && before.get(k) != Some(&own) {
+                let squared = kernels::squared_distance(simd, ends(k)[0], ends(k)[1]);
+                self.centres.push((squared.sqrt() * frame.scale, k));
+            }
+        }
+        self.centres.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         let sum = |last: &mut f64, (own, _): &(f64, _)| Some(own + std::mem::replace(last, *own));
-        moves.sums.extend(moves.centres.iter().scan(0.0, sum));
-        for some in moves.centres.chunks(WIDTH) {
-            let gaps = frame.gaps(some.iter().map(|(_, k)| ends(*k)));
-            moves.groups.push(Rounded::new(&gaps));
+        self.sums.extend(self.centres.iter().scan(0.0, sum));
+        for some in self.centres.chunks(WIDTH) {
+            let group = Rounded::new(&frame.gaps(some.iter().map(|(_, k)| ends(*k))));
+            self.length = self.length.max(group.length);
+            self.error = self.error.max(group.error);
+            self.groups.push(group);
         }
-        moves
     }
 }
 
@@ -191,8 +203,9 @@ impl Page {
     /// that are too short to matter here. It waits on memory, so it also fetches the next page.
     #[inline(always)]
     pub fn score<S: Simd>(&self, simd: S, moves: &Moves, next: &Self, out: &mut [Strip]) -> f64 {
-        for (k, out) in out.iter_mut().enumerate() {
-            *out = *self.known.get(k).unwrap_or(&Strip::ZERO);
+        match self.known.is_empty() {
+            true => (moves.centres.iter()).for_each(|(_, k)| out[*k] = Strip::ZERO),
+            false => out.copy_from_slice(&self.known),
         }
         kernels::prefetch(&next.known);
         let factor = 2.0 * self.rows.length;

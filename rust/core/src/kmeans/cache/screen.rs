@@ -23,8 +23,9 @@ const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 /// The values in one item of a parallel pass.
 const ITEM_VALUES: usize = 1 << 17;
 
-/// The first rows of a list in whole pages, and the centres, if any, whose scores those keep.
-pub type Listing<'a> = (Rows<'a>, &'a Pages, &'a [Arc<Centre<'a>>]);
+/// The first rows of a list in whole pages; the centres, if any, whose scores those hold; and a
+/// slot in which to keep the scores, so that next time only the centres that changed are scored.
+pub type Listing<'a> = (Rows<'a>, &'a Pages, &'a [Arc<Centre<'a>>], Option<usize>);
 
 /// The screen of one line.
 pub struct Screen<'a> {
@@ -33,6 +34,8 @@ pub struct Screen<'a> {
     rates: &'a [f64],
     /// The positions and rates of each list that has been screened, by the address of its pages.
     courses: BTreeMap<usize, Vec<[Strip; 2]>>,
+    /// For each slot, the last moves and their scores, page by page.
+    kept: BTreeMap<usize, (Moves, Vec<Strip>)>,
     /// The label of each row that was screened last.
     pub labels: Vec<u32>,
     /// How far from the offset each is sure to hold; 0 if it is in doubt even there.
@@ -53,12 +56,13 @@ struct Terms {
 
 impl<'a> Screen<'a> {
     pub fn new(cached: Cached<'a>, line: Line<'a>, rates: &'a [f64]) -> Self {
-        let (courses, labels, leeways) = Default::default();
+        let (courses, kept, labels, leeways) = Default::default();
         Self {
             cached,
             line,
             rates,
             courses,
+            kept,
             labels,
             leeways,
         }
@@ -66,10 +70,14 @@ impl<'a> Screen<'a> {
 
     /// Sets the labels and leeways, and returns the least leeway that is above 0.
     pub fn run(&mut self, listing: &Listing, centres: &Centres, offset: f64) -> Result<f64> {
-        let ((rows, pages, known), Cached { data, exec, .. }) = (listing, self.cached);
+        let ((rows, pages, known, slot), Cached { data, exec, .. }) = (listing, self.cached);
         let (frame, pairs) = (&self.cached.cache.frame, self.cached.plan.pairs);
-        let moves = (!pairs).then(|| vectorized!(simd => Moves::new(simd, frame, known, centres)));
-        let (moves, key) = (moves.unwrap_or_default(), self.place(rows, pages)?);
+        let kept = slot.and_then(|slot| self.kept.remove(&slot));
+        let (mut moves, mut strips) = kept.unwrap_or_default();
+        if !pairs {
+            vectorized!(simd => moves.aim(simd, frame, known, centres));
+        }
+        let key = self.place(rows, pages)?;
         let terms = self.terms(centres, &moves, offset);
         let (courses, count) = (&self.courses[&key], rows.len().div_ceil(PAGE));
         self.labels.resize(count * PAGE, 0);
@@ -83,30 +91,36 @@ impl<'a> Screen<'a> {
         };
         let work = rows.len() * (data.features() * moves.centres.len() / 8 + centres.len());
         let size = ITEM_VALUES.div_ceil(PAGE * (usize::from(!pairs) * data.features() + 8));
-        let screen = |(item, (labels, leeways)): (usize, (&mut [u32], &mut [Strip]))| {
-            let mut scores = vec![Strip::ZERO; centres.len()];
-            let outputs = labels.as_chunks_mut().0.iter_mut().zip(leeways);
+        // Scores that are not kept take one page's room in each item.
+        let stride = centres.len() * usize::from(slot.is_some());
+        let room = centres.len().max(size * stride);
+        exec.claim(size_of::<Strip>() * (room * count.div_ceil(size) - strips.len()))?;
+        strips.resize(room * count.div_ceil(size), Strip::ZERO);
+        let items = (self.labels.chunks_mut(size * PAGE)).zip(self.leeways.chunks_mut(size));
+        let items = items.zip(strips.chunks_mut(room)).enumerate();
+        let least = exec.reduce(items, work, f32::min, |(item, (outputs, strips))| {
+            let outputs = outputs.0.as_chunks_mut().0.iter_mut().zip(outputs.1);
             vectorized!(simd => {
                 let mut least = f32x16::splat(simd, f32::INFINITY);
-                for (index, out) in (item * size..).zip(outputs) {
+                for (within, out) in outputs.enumerate() {
+                    let scores = &mut strips[within * stride..][..centres.len()];
+                    let index = item * size + within;
                     let [mut error, by_length, by_error] = terms.error;
                     if pairs {
-                        for (centre, Strip(out)) in centres.iter().zip(&mut scores) {
+                        for (centre, Strip(out)) in centres.iter().zip(&mut *scores) {
                             narrow(&centre.point[index * PAGE..], frame.scale.powi(2), out);
                         }
                     } else {
                         let (page, next) = (page(index)?, page((index + 1).min(count - 1))?);
-                        error += page.score(simd, &moves, next, &mut scores);
+                        error += page.score(simd, &moves, next, scores);
                         error += by_length * page.rows.length + by_error * page.rows.error;
                     }
-                    let own = terms.rank(simd, &scores, &courses[index], error as f32, out);
-                    least = least.min(own);
+                    least = least.min(terms.rank(simd, scores, &courses[index], error as f32, out));
                 }
                 Ok(least.reduce_min())
             })
-        };
-        let items = (self.labels.chunks_mut(size * PAGE)).zip(self.leeways.chunks_mut(size));
-        let least = exec.reduce(items.enumerate(), work, f32::min, screen)?;
+        })?;
+        self.kept.extend(slot.map(|slot| (slot, (moves, strips))));
         self.labels.truncate(rows.len());
         Ok(f64::from(least) * self.line.unit)
     }
@@ -171,8 +185,7 @@ impl<'a> Screen<'a> {
         let steady = (2.0 + rate_span) * span + 1e-5 * (extent + x.abs());
         // A margin has the errors of two scores, of the line's terms in them, and of the weights
         // that break ties. No row is farther from the mean than √n.
-        let longest = moves.groups.iter().map(|g| g.length).fold(0.0, f64::max);
-        let error = moves.groups.iter().map(|g| g.error).fold(0.0, f64::max);
+        let (longest, error) = (moves.length, moves.error);
         let length = square.sqrt() + 2.0 * longest;
         let product = 2.0 * ROUNDING * (2 * frame.mean.len() / RUN + 14) as f64 * length;
         let line = 16.0 * ROUNDING * x.abs() * (6.0 * extent + 3.0 * x.abs());

@@ -1,11 +1,12 @@
-//! Lloyd's algorithm anywhere on a line. While the centres of a step are close to the recorded ones,
-//! it visits a band of near rows; otherwise all rows.
+//! Lloyd's algorithm anywhere on a line. While the centres of a step are close to the recorded
+//! ones, it visits a band of near rows; otherwise all rows.
 
 use super::means;
 use super::memo::{self, Memo};
 use super::recorded::Recorded;
 use super::step::{Assigner, Query};
 use crate::Result;
+use crate::explore::search::Piece;
 use crate::kmeans::cache::PAGE;
 use crate::kmeans::centre::{self, Centre, Centres};
 use crate::kmeans::fit::blocks::Rows;
@@ -25,16 +26,6 @@ type Outcome<'a> = (Centres<'a>, Interval);
 /// Some labels for all rows, and their means. A step finds its own as a difference from them.
 type Sheet<'a> = (Vec<u32>, Centres<'a>);
 
-/// How a run ends at an offset.
-pub struct Rerun<'a> {
-    pub means: Centres<'a>,
-    pub converged: bool,
-    /// Where every step is the same.
-    pub stretch: Interval,
-    /// A digest of the clusters of every step.
-    pub path: u64,
-}
-
 /// One run on one line.
 pub struct Replay<'a> {
     pub recorded: Recorded<'a>,
@@ -52,13 +43,14 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// Runs from some starting rows. The stretch need not go past `wanted`.
+    /// Runs from some starting rows to the last means. The piece is selected if they converge, and
+    /// need not go past `wanted`.
     pub fn run(
         &mut self,
         seeds: &[usize],
         (offset, wanted): (f64, Interval),
         assigner: &mut Assigner,
-    ) -> Result<Rerun<'a>> {
+    ) -> Result<(Centres<'a>, Piece)> {
         let (slide, mut centres) = (self.recorded.slide, self.starting_centres(seeds)?);
         let bytes = centres.len() * (size_of_val(&*centres[0].point) + 128);
         self.taken.age(bytes * slide.fit.starts.len());
@@ -81,12 +73,7 @@ impl<'a> Replay<'a> {
             (centres, path) = (means, path.wrapping_mul(3).wrapping_add(given));
             (stretch, assigner.work) = (stretch.intersect(holds), assigner.work + 1);
             if converged || step == slide.fit.options().max_iter {
-                return Ok(Rerun {
-                    means: centres,
-                    converged,
-                    stretch,
-                    path,
-                });
+                return Ok((centres, Piece::new(stretch, converged, Some(path))));
             }
             step += 1;
             if step % STEPS_PER_CHECK == 0 {
@@ -136,7 +123,7 @@ fn by_band<'a>(
     let reach = (band.slack_after(count) - shifted) / pace;
     let limit = Interval::symmetric(reach.max(query.offset.abs()));
     let rows = Rows::Listed(&band.rows[..count]);
-    let stretch = assigner.assign(query, (rows.clone(), &band.pages, known), limit)?;
+    let stretch = assigner.assign(query, (rows.clone(), &band.pages, known, None), limit)?;
     let moves = means::moves(&rows, &band.labels[..count], &assigner.screen.labels);
     let base = recorded.centres(step + 1)?;
     Ok(means::after(slide, base, &moves, base)?.map(|means| (means, stretch)))
@@ -152,7 +139,9 @@ fn by_sheet<'a>(
 ) -> Result<Outcome<'a>> {
     let (slide, like) = (&recorded.slide, recorded.centres(step + 1)?);
     let (rows, run) = (Rows::Span(0..slide.rates.len()), recorded.run);
-    let early = EARLY_STEPS.min(memo::ROOM / (4 * rows.len() * slide.fit.starts.len()));
+    let scored = slide.plan.columns && !slide.plan.pairs;
+    let bytes = 4 * rows.len() * (1 + usize::from(scored) * like.len()) * slide.fit.starts.len();
+    let early = EARLY_STEPS.min(memo::ROOM / bytes);
     sheets.resize(early + 1, None);
     let (labels, before) = match &mut sheets[step.min(early)] {
         Some(sheet) => sheet,
@@ -161,7 +150,8 @@ fn by_sheet<'a>(
             empty.insert((run.labels_after(step.min(run.last())), like.clone()))
         }
     };
-    let listing = (rows.clone(), &slide.cache.all_rows, &[][..]);
+    let slot = (scored && early > 0).then_some(recorded.index * (early + 1) + step.min(early));
+    let listing = (rows.clone(), &slide.cache.all_rows, &[][..], slot);
     let mut stretch = assigner.assign(query, listing, slide.extent(query.offset))?;
     loop {
         let moves = means::moves(&rows, labels, &assigner.screen.labels);

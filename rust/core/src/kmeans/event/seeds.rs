@@ -76,32 +76,28 @@ impl<'a> Follower<'a> {
             rows,
             chosen,
         };
-        follower
-            .advance(0.0, Interval::symmetric(0.0), &mut 0)
-            .map(|_| follower)
+        follower.advance(0.0, Interval::symmetric(0.0), &mut 0)?;
+        Ok(follower)
     }
 
     /// Brings the rows up to an offset, and returns a stretch on which they hold, which need not
     /// go past `wanted`. Adds the rows visited to `work`.
     pub fn advance(&mut self, offset: f64, wanted: Interval, work: &mut usize) -> Result<Interval> {
         let at = Moved(&self.slide, offset);
-        let (mut seeder, mut shared, mut given) =
-            (Seeder::new(&at, self.slide.exec), Interval::ALL, 0);
+        let mut seeder = Seeder::new(&at, self.slide.exec);
+        let (mut shared, mut given) = (Interval::ALL, 0);
         self.chosen.age(64 * self.slide.fit.starts.len());
         for (index, recorded) in self.recorded.rounds.iter().enumerate() {
             let centres = &self.rows[..=index];
             given = Members::digest([Members::of(centres[index] as u32)], given);
             let (chosen, holds) = self.chosen.recall(given, offset, || {
                 let is_new = offset != 0.0 || *centres != self.recorded.rows[..=index];
-                let repeated = is_new
-                    .then(|| seeder.repeat(recorded, centres))
-                    .transpose()?;
+                let repeated = is_new.then(|| seeder.repeat(recorded, centres));
+                let repeated = repeated.transpose()?;
                 let round = repeated.as_ref().unwrap_or(recorded);
                 *work += usize::from(is_new) * (self.slide.rates.len() + STEP_OVERHEAD);
-                Ok((
-                    round.chosen(),
-                    Stability { at, round, centres }.stretch(wanted)?,
-                ))
+                let stretch = Stability { at, round, centres }.stretch(wanted)?;
+                Ok((round.chosen(), stretch))
             })?;
             (self.rows[index + 1], shared) = (chosen, shared.intersect(holds));
         }

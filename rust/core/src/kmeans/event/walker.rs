@@ -64,20 +64,21 @@ impl<'a> Walker<'a> {
     fn rerun(&mut self, at: (f64, Interval), mut stretch: Interval) -> Result<Piece> {
         let (mut reruns, mut endings, mut path) = (Vec::new(), Vec::new(), 0_u64);
         for (seeds, replay) in self.seeds.iter().zip(&mut self.replays) {
-            let rerun = replay.run(&seeds.rows, at, &mut self.assigner)?;
-            stretch = stretch.intersect(rerun.stretch);
-            path = path.wrapping_mul(3).wrapping_add(rerun.path);
+            let (means, piece) = replay.run(&seeds.rows, at, &mut self.assigner)?;
+            stretch = stretch.intersect(piece.stretch);
+            path = path.wrapping_mul(3).wrapping_add(piece.path.unwrap_or(0));
             if self.seeds.len() > 1 {
-                endings.push(Ending::new(&replay.recorded, &rerun.means)?);
+                endings.push(Ending::new(&replay.recorded, &means)?);
             }
-            reruns.push(rerun);
+            reruns.push((means, piece.selected));
         }
         let best = endings::best(&endings, at.0);
         for lead in endings::leads(&endings, best) {
             stretch = stretch.intersect(lead.holds_around(at.0));
         }
-        let clusters: Vec<_> = centre::members(&reruns[best].means).collect();
-        let selected = reruns[best].converged && self.slide.fit.has_clusters(&clusters);
+        let (means, converged) = &reruns[best];
+        let clusters: Vec<_> = centre::members(means).collect();
+        let selected = *converged && self.slide.fit.has_clusters(&clusters);
         Ok(Piece::new(stretch, selected, Some(path)))
     }
 }
@@ -139,7 +140,7 @@ impl<'a> Probe for Walker<'a> {
         } else if !held_out {
             return Some(1.0);
         }
-        // The spread of the rows about their regression on the rates is the same all along the line.
+        // The spread of the rows about their regression on the rates is the same all along a line.
         let product = |(a, p): (&f64, &f64)| (a - spread.mean) * (p - line.cloud.mean);
         let products: f64 = rates.iter().zip(line.projection).map(product).sum();
         let explained = products / rates.len() as f64 / spread.deviation;
