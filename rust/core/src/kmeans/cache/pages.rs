@@ -16,7 +16,7 @@ pub const PAGE: usize = 64;
 pub const WIDTH: usize = 16;
 /// The features whose products are summed as integers, before they go over to single precision.
 pub const RUN: usize = 64;
-/// Short moves are left out while they could take no more than this share of a page's margins.
+/// Short shifts are left out while they could take no more than this share of a page's margins.
 const SPARED_LEAD: f64 = 0.7;
 /// Adding this leaves the nearest integer in the low bits. Unlike a checked cast, it vectorises.
 const BIAS: f32 = (3 << 22) as f32;
@@ -117,20 +117,20 @@ impl<const N: usize> Rounded<N> {
 
 /// How some centres differ from the known ones, or else from the first.
 #[derive(Default)]
-pub struct Moves {
+pub struct Shifts {
     members: Vec<Members>,
     /// Those that need new scores, with their lengths, from the shortest.
     pub centres: Vec<(f64, usize)>,
     /// Each length plus the one before it.
     sums: Vec<f64>,
     groups: Vec<Rounded<WIDTH>>,
-    /// The greatest length and rounding error of any move behind the scores.
+    /// The greatest length and rounding error of any shift behind the scores.
     pub length: f64,
     pub error: f64,
 }
 
-impl Moves {
-    /// Changes to the moves of the next centres that are scored in the same place.
+impl Shifts {
+    /// Changes to the shifts of the next centres that are scored in the same place.
     #[inline(always)]
     pub fn aim<S: Simd>(&mut self, simd: S, frame: &Frame, known: &[Arc<Centre>], now: &Centres) {
         // Scores count only against each other, so with none known, the first centre's are 0.
@@ -199,23 +199,23 @@ impl Page {
         Self { rows, known, lead }
     }
 
-    /// Writes the scores after some moves, and returns the error in a margin from leaving out those
+    /// Writes the scores after some shifts, and returns the error in a margin from leaving out those
     /// that are too short to matter here. It waits on memory, so it also fetches the next page.
     #[inline(always)]
-    pub fn score<S: Simd>(&self, simd: S, moves: &Moves, next: &Self, out: &mut [Strip]) -> f64 {
+    pub fn score<S: Simd>(&self, simd: S, shifts: &Shifts, next: &Self, out: &mut [Strip]) -> f64 {
         match self.known.is_empty() {
-            true => (moves.centres.iter()).for_each(|(_, k)| out[*k] = Strip::ZERO),
+            true => (shifts.centres.iter()).for_each(|(_, k)| out[*k] = Strip::ZERO),
             false => out.copy_from_slice(&self.known),
         }
         kernels::prefetch(&next.known);
         let factor = 2.0 * self.rows.length;
-        let short = (moves.sums).partition_point(|sum| factor * sum < SPARED_LEAD * self.lead);
-        let share = (RUN / 2).div_ceil((moves.centres.len() - short).max(1));
+        let short = (shifts.sums).partition_point(|sum| factor * sum < SPARED_LEAD * self.lead);
+        let share = (RUN / 2).div_ceil((shifts.centres.len() - short).max(1));
         for (run, words) in self.rows.words.chunks(RUN / 2).enumerate() {
             let mut shares = next.rows.words[run * RUN / 2..][..words.len()].chunks(share);
-            for (index, (_, k)) in moves.centres.iter().enumerate().skip(short) {
+            for (index, (_, k)) in shifts.centres.iter().enumerate().skip(short) {
                 kernels::prefetch(shares.next().unwrap_or_default());
-                let group = &moves.groups[index / WIDTH];
+                let group = &shifts.groups[index / WIDTH];
                 let mut sums = [i32x16::splat(simd, 0); PAGE / WIDTH];
                 for (words, own) in words.iter().zip(&group.words[run * RUN / 2..]) {
                     let own = i32x16::splat(simd, own.0[index % WIDTH]).bitcast();
@@ -230,6 +230,6 @@ impl Page {
                 }
             }
         }
-        factor * moves.sums[..short].last().unwrap_or(&0.0)
+        factor * shifts.sums[..short].last().unwrap_or(&0.0)
     }
 }

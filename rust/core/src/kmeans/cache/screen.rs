@@ -10,7 +10,7 @@ use std::sync::Arc;
 use fearless_simd::{f32x16, prelude::*, u32x16};
 
 use super::Cached;
-use super::pages::{Moves, PAGE, Page, Pages, RUN, Strip, WIDTH};
+use super::pages::{PAGE, Page, Pages, RUN, Shifts, Strip, WIDTH};
 use crate::compute::exec::cached;
 use crate::compute::kernels::{self, LANES};
 use crate::kmeans::centre::{Centre, Centres};
@@ -34,8 +34,8 @@ pub struct Screen<'a> {
     rates: &'a [f64],
     /// The positions and rates of each list that has been screened, by the address of its pages.
     courses: BTreeMap<usize, Vec<[Strip; 2]>>,
-    /// For each slot, the last moves and their scores, page by page.
-    kept: BTreeMap<usize, (Moves, Vec<Strip>)>,
+    /// For each slot, the last shifts and their scores, page by page.
+    kept: BTreeMap<usize, (Shifts, Vec<Strip>)>,
     /// The label of each row that was screened last.
     pub labels: Vec<u32>,
     /// How far from the offset each is sure to hold; 0 if it is in doubt even there.
@@ -73,12 +73,12 @@ impl<'a> Screen<'a> {
         let ((rows, pages, known, slot), Cached { data, exec, .. }) = (listing, self.cached);
         let (frame, pairs) = (&self.cached.cache.frame, self.cached.plan.pairs);
         let kept = slot.and_then(|slot| self.kept.remove(&slot));
-        let (mut moves, mut strips) = kept.unwrap_or_default();
+        let (mut shifts, mut strips) = kept.unwrap_or_default();
         if !pairs {
-            vectorized!(simd => moves.aim(simd, frame, known, centres));
+            vectorized!(simd => shifts.aim(simd, frame, known, centres));
         }
         let key = self.place(rows, pages)?;
-        let terms = self.terms(centres, &moves, offset);
+        let terms = self.terms(centres, &shifts, offset);
         let (courses, count) = (&self.courses[&key], rows.len().div_ceil(PAGE));
         self.labels.resize(count * PAGE, 0);
         self.leeways.resize(count, Strip::ZERO);
@@ -89,7 +89,7 @@ impl<'a> Screen<'a> {
                 Ok(vectorized!(_ => Page::new(data, frame, rows, known)))
             })
         };
-        let work = rows.len() * (data.features() * moves.centres.len() / 8 + centres.len());
+        let work = rows.len() * (data.features() * shifts.centres.len() / 8 + centres.len());
         let size = ITEM_VALUES.div_ceil(PAGE * (usize::from(!pairs) * data.features() + 8));
         // Scores that are not kept take one page's room in each item.
         let stride = centres.len() * usize::from(slot.is_some());
@@ -112,7 +112,7 @@ impl<'a> Screen<'a> {
                         }
                     } else {
                         let (page, next) = (page(index)?, page((index + 1).min(count - 1))?);
-                        error += page.score(simd, &moves, next, scores);
+                        error += page.score(simd, &shifts, next, scores);
                         error += by_length * page.rows.length + by_error * page.rows.error;
                     }
                     least = least.min(terms.rank(simd, scores, &courses[index], error as f32, out));
@@ -120,7 +120,7 @@ impl<'a> Screen<'a> {
                 Ok(least.reduce_min())
             })
         })?;
-        self.kept.extend(slot.map(|slot| (slot, (moves, strips))));
+        self.kept.extend(slot.map(|slot| (slot, (shifts, strips))));
         self.labels.truncate(rows.len());
         Ok(f64::from(least) * self.line.unit)
     }
@@ -163,7 +163,7 @@ impl<'a> Screen<'a> {
         Ok(key)
     }
 
-    fn terms(&self, centres: &Centres, moves: &Moves, offset: f64) -> Terms {
+    fn terms(&self, centres: &Centres, shifts: &Shifts, offset: f64) -> Terms {
         let (frame, x) = (&self.cached.cache.frame, offset / self.line.unit);
         let [scale, pace] = self.scales();
         let (mut terms, mut square) = (Vec::with_capacity(centres.len()), 0.0_f64);
@@ -185,7 +185,7 @@ impl<'a> Screen<'a> {
         let steady = (2.0 + rate_span) * span + 1e-5 * (extent + x.abs());
         // A margin has the errors of two scores, of the line's terms in them, and of the weights
         // that break ties. No row is farther from the mean than √n.
-        let (longest, error) = (moves.length, moves.error);
+        let (longest, error) = (shifts.length, shifts.error);
         let length = square.sqrt() + 2.0 * longest;
         let product = 2.0 * ROUNDING * (2 * frame.mean.len() / RUN + 14) as f64 * length;
         let line = 16.0 * ROUNDING * x.abs() * (6.0 * extent + 3.0 * x.abs());
