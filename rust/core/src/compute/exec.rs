@@ -136,7 +136,7 @@ impl<'a> Exec<'a> {
         results.into_iter().map(|(_, result)| result).collect()
     }
 
-    /// As [`map`](Self::map), and joins the results in order. A lone item skips the check.
+    /// As [`map`](Self::map), and joins the results in order. A small, lone item skips the check.
     pub fn reduce<I, R>(
         &self,
         mut items: I,
@@ -148,15 +148,11 @@ impl<'a> Exec<'a> {
         I: DoubleEndedIterator + ExactSizeIterator + Send,
         R: Send,
     {
-        match items.len() {
-            1 => items.next().map(task),
-            _ => self
-                .map(items, work, task)?
-                .into_iter()
-                .reduce(join)
-                .map(Ok),
+        if items.len() == 1 && work < MIN_PARALLEL_WORK {
+            return task(items.next().expect("there is one"));
         }
-        .expect("there is an item")
+        let results = self.map(items, work, task)?.into_iter();
+        Ok(results.reduce(join).expect("there is an item"))
     }
 
     /// Runs `job` once on each of `threads` threads, while the caller keeps polling.

@@ -342,7 +342,7 @@ fn accumulate<S: Simd, V: SimdFloat<S, Element = f64>, const ROWS: usize>(
 
 /// Whether one register holds a vector.
 #[inline(always)]
-pub fn is_wide<S: Simd>(_: S) -> bool {
+fn is_wide<S: Simd>(_: S) -> bool {
     S::f64s::LEN == LANES
 }
 

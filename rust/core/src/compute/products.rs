@@ -12,6 +12,7 @@ use crate::{Result, vectorized};
 const MIN_PRODUCT_VECTORS: usize = 4;
 /// The rows of a scatter matrix in one task, and the rows of data in one product.
 const PANEL: usize = 192;
+/// Lower panels than this would spend more on packing than a thread saves.
 const MIN_PANEL: usize = 48;
 
 /// The inner products of each direction (a row of `directions`) with every row of the data.

@@ -199,8 +199,8 @@ impl Page {
         Self { rows, known, lead }
     }
 
-    /// Writes the scores after some shifts, and returns the error in a margin from leaving out those
-    /// that are too short to matter here. It waits on memory, so it also fetches the next page.
+    /// Writes the scores after some shifts, and returns the error in a margin from leaving out
+    /// those too short to matter here. It waits on memory, so it also fetches the next page.
     #[inline(always)]
     pub fn score<S: Simd>(&self, simd: S, shifts: &Shifts, next: &Self, out: &mut [Strip]) -> f64 {
         match self.known.is_empty() {

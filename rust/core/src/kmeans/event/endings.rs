@@ -32,11 +32,9 @@ impl Ending {
         let at_0 = recorded.run.squares() + (between(last, means) - between(means, last));
         let mut squares = Quadratic::distance(at_0, 0.0, 0.0);
         for mean in means.iter() {
-            let (size, rate) = (
-                mean.members.size,
-                mean.course.rate * recorded.slide.line.speed,
-            );
-            squares = squares - Quadratic::distance(0.0, mean.course.position, rate) * size as f64;
+            let rate = mean.course.rate * recorded.slide.line.speed;
+            let own = Quadratic::distance(0.0, mean.course.position, rate);
+            squares = squares - own * mean.members.size as f64;
         }
         let clusters = centre::members(means).collect();
         Ok(Self { clusters, squares })

@@ -70,11 +70,8 @@ impl Slide<'_> {
 
     /// All of it.
     pub fn everywhere(&self) -> Allowed {
-        Allowed::Set(
-            Interval::new(self.line.start, f64::INFINITY)
-                .intersect(self.extent(0.0))
-                .into(),
-        )
+        let line = Interval::new(self.line.start, f64::INFINITY);
+        Allowed::Set(self.extent(0.0).intersect(line).into())
     }
 
     /// Where ends that were found from an offset keep their digits: from far out, not near 0.
