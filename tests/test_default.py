@@ -295,6 +295,12 @@ def test_a_split_on_a_yes_no_column_is_named(cov):
     assert "too coarse" in result.note
 
 
+def test_a_lattice_too_fine_to_show_in_a_sample_is_still_coarse_for_many_rows():
+    for seed in range(3):
+        X = np.round(4000 * np.random.default_rng(seed).normal(size=(100_000, 1)))
+        assert "too coarse" in pc.KMeans(2).fit(X).test(0, 1).note
+
+
 @pytest.mark.parametrize("step", [0.1, 0.5])
 def test_rounding_costs_no_power(step):
     rng, found = np.random.default_rng(7), []
