@@ -65,9 +65,8 @@ class Covariance:
         return np.asarray(self._values)[list(features)]
 
     def _variances(self) -> Floats:
-        if isinstance(self._values, float):
-            return np.full(self._n_features, self._values)
-        return self._values.diagonal() if self._is_matrix else self._values
+        values = np.asarray(self._values)
+        return values.diagonal() if self._is_matrix else values
 
     def _factor(self, features: Sequence[int] | None, threads: int | None) -> _core.Factor:
         rows = np.asarray(self._rows(features, threads))
@@ -154,8 +153,7 @@ class CovarianceEstimate(Covariance):
 @lru_cache(maxsize=2)
 def _isotropic(variance: float, n_comparisons: int, n_tested: int, q: int) -> CoreCovariance:
     """One variance for the core. A study passes the same to every fit, and it is only read."""
-    scale, shapes = Given(np.full(n_tested, variance), None, None), [Shape([], np.empty((0, q)))]
-    return CoreCovariance(np.empty((0, n_tested, q)), shapes, [0] * n_comparisons, scale)
+    return Covariance(np.full(q, variance), q)._for_core(n_comparisons, range(n_tested), True, None)
 
 
 def estimate_covariance(
